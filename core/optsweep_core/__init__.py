@@ -1,0 +1,1 @@
+"""What a sweep is, and how its runs are computed, stored and summarized."""

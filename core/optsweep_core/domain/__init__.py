@@ -1,0 +1,1 @@
+"""The vocabulary: specs, factors, runs and replies. Nothing here computes or stores."""

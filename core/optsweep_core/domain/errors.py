@@ -1,0 +1,60 @@
+"""Refusals that a user can act on. Each becomes an RFC 9457 problem document over HTTP."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Names the cause, and where they exist, the field at fault and the fix."""
+
+    status = 400
+
+    def __init__(self, cause: str, *, field: str | None = None, fix: str | None = None) -> None:
+        self.cause, self.field, self.fix = cause, field, fix
+        text = f"{field}: {cause}" if field else cause
+        super().__init__(f"{text}. {fix}." if fix else f"{text}.")
+
+
+class Unauthorized(UserError):
+    status = 401
+
+
+class Forbidden(UserError):
+    status = 403
+
+
+class NotFound(UserError):
+    status = 404
+
+
+class Conflict(UserError):
+    status = 409
+
+
+class TooLarge(UserError):
+    status = 413
+
+
+class Invalid(UserError):
+    status = 422
+
+
+class Unavailable(UserError):
+    status = 503
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted, and short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def nearest(word: object, known: Iterable[str]) -> str:
+    """The fix for an unknown name: the closest known one, or else the choice."""
+    names = list(known)
+    lowered = {name.lower(): name for name in names}
+    if close := get_close_matches(str(word).lower()[:100], lowered, n=1, cutoff=0.6):
+        return f"Did you mean {lowered[close[0]]!r}? If so, use that name"
+    if not names:
+        return "Remove it"
+    return f"Use one of: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}"

@@ -1,0 +1,9 @@
+# The published study: what breaks optimizers, more data or worse conditioning?
+name: paper
+n_samples: [1e3, 1e4, 1e5]
+n_features: [10, 100, 1000]
+condition_number: [10, 100, 1e4]
+optimizer: [sgd, momentum, adam, lbfgs]
+lr: [0.001, 0.01, 0.1]
+steps: 50
+divergence_threshold: 1e6

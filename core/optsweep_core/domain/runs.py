@@ -1,0 +1,119 @@
+"""A run: its states, its result and where it ran."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+from optsweep_core.domain.factors import Factors
+
+
+class RunState(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Outcome(StrEnum):
+    CONVERGED = "converged"
+    TRANSIENT = "transient"
+    DIVERGED = "diverged"
+    IMPROVING = "improving"
+    STALLED = "stalled"
+
+
+class StopReason(StrEnum):
+    STEPS = "steps"
+    NON_FINITE = "non_finite"
+    TOLERANCE = "tolerance"
+
+
+class SecondsBasis(StrEnum):
+    MEASURED = "measured"
+    PROJECTED = "projected"
+
+
+class Result(BaseModel):
+    """What a done run found. A value that is undefined, or not finite, is stored as null."""
+
+    model_config = ConfigDict(frozen=True)
+
+    outcome: Outcome | None = None
+    stop_reason: StopReason | None = None
+    note: str | None = None
+    steps_taken: int | None = None
+
+    initial_loss: float | None = None
+    final_loss: float | None = None
+    optimal_loss: float | None = None
+    relative_gap: float | None = None
+    parameter_error: float | None = None
+    oscillation: float | None = None
+    mean_gradient_norm: float | None = None
+    final_gradient_norm: float | None = None
+
+    gradient_evaluations: int | None = None
+    data_passes: float | None = None
+    passes_to_tolerance: float | None = None
+    state_bytes: int | None = None
+    seconds: float | None = None
+    seconds_to_tolerance: float | None = None
+    seconds_basis: SecondsBasis | None = None
+
+    measured_condition_number: float | None = None
+    smoothness: float | None = None
+    strong_convexity: float | None = None
+    row_smoothness: float | None = None
+    rank: int | None = None
+    effective_lr: float | None = None
+    effective_beta: float | None = None
+    effective_batch_size: int | None = None
+    effective_intercept: bool | None = None
+    effective_engine: str | None = None
+    stability_limit: float | None = None
+    """The learning rate from which theory expects divergence."""
+    predicted_stable: bool | None = None
+
+
+class Status(BaseModel):
+    id: int
+    sweep_id: int
+    state: RunState
+    error: str | None
+    reused: bool
+    attempt: int
+    hardware: str | None
+    finished_at: datetime | None
+
+
+class Run(Result, Factors, Status):
+    """One point of a sweep, and once it is done, its result."""
+
+
+class Trace(BaseModel):
+    """A run from step 0 on. It is stored as little-endian doubles, a row for each point."""
+
+    step: list[int]
+    loss: list[float | None]
+    gradient_norm: list[float | None]
+    data_passes: list[float | None]
+    relative_gap: list[float | None]
+
+
+TRACE_COLUMNS = tuple(Trace.model_fields)
+TRACE_POINTS = 2000
+
+
+class RunDetail(Run):
+    trace: Trace | None
+    worker: str | None
+    threads: int | None
+    versions: dict[str, str] | None
+    task_id: str | None
+
+
+class RunPage(BaseModel):
+    items: list[Run]
+    next: str | None

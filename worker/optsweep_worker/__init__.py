@@ -1,0 +1,1 @@
+"""Claiming, executing and recovering runs, locally or under Celery."""
