@@ -1,11 +1,100 @@
-"""What is known about an uploaded data set."""
+"""What a user says about an uploaded data set, and what is known about it afterwards."""
 
+import re
 from datetime import datetime
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+ID_PATTERN = re.compile(r"ds_[0-9a-f]+", re.IGNORECASE)
+LONGEST_NAME = 100
+LISTED_ROWS = 1000
+
+FileFormat = Literal["csv", "parquet", "npz", "libsvm"]
+Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
+DecimalMark = Literal["point", "comma"]
 
 
-class Dataset(BaseModel):
+class UploadOptions(BaseModel):
+    """The form fields beside the file. A list is a repeated field, or names between commas."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    target: str | None = Field(
+        None, description="The column to predict. Only a LIBSVM file needs none", examples=["y"]
+    )
+    name: str | None = Field(
+        None,
+        max_length=LONGEST_NAME,
+        description="What a spec calls the data set. By default, the file's name less its ending",
+    )
+    features: list[str] = Field([], description="The columns to learn from. By default, all others")
+    exclude: list[str] = Field([], description="Columns to leave out")
+    categorical: list[str] = Field(
+        [], description="Columns whose values are categories, even if they look like numbers or ids"
+    )
+    missing: list[str] = Field(
+        [], description="Further values that mark a gap, such as -999. One value a field"
+    )
+    format: FileFormat | None = Field(None, description="By default, told from the content")
+    separator: Separator | None = Field(None, description="What stands between a CSV's fields")
+    decimal: DecimalMark | None = Field(None, description="Settles what 1.234 and 1,234 mean")
+    header_line: int | None = Field(
+        None, ge=0, le=10_000, description="The line with the column names, or 0 if there is none"
+    )
+    encoding: str | None = Field(
+        None,
+        pattern=r"(?i)^(ascii|big5|cp|euc|gb|iso|koi8|latin|mac|shift|utf|windows)[a-z0-9_-]*$",
+        max_length=30,
+        description="Of a text file, such as utf-8 or windows-1252",
+    )
+
+    @field_validator("name")
+    @classmethod
+    def _fit_for_a_url(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        name = name.strip()
+        if ID_PATTERN.fullmatch(name):
+            raise ValueError("it looks like a data set's id")
+        if not name.strip(".") or "/" in name or not name.isprintable():
+            raise ValueError("it must be printable text, with no slash and not only dots")
+        return name
+
+
+class ColumnReport(BaseModel):
+    """What became of one column of the file."""
+
+    name: str
+    role: Literal["target", "feature", "left_out"]
+    note: str | None = None
+    """How it was encoded, or why it was left out. Null for numbers that were taken as they are."""
+    gaps: int = 0
+
+
+class RowReport(BaseModel):
+    """A row that was left out."""
+
+    line: int
+    """From 1: the line of a text file, or the row of a Parquet or NPZ file."""
+    reason: str
+
+
+class Report(BaseModel):
+    """How the file was read, and what became of each of its columns and rows."""
+
+    format: FileFormat
+    notes: list[str]
+    """Sentences on the file as a whole, such as its separator, or a title that was passed over."""
+    columns: list[ColumnReport]
+    rows_left_out: int
+    rows: list[RowReport]
+    """The first 1,000 of the rows that were left out."""
+
+
+class DatasetInfo(BaseModel):
+    """What a list shows of a data set."""
+
     id: str
     name: str
     owner: str
@@ -15,3 +104,20 @@ class Dataset(BaseModel):
     n_samples: int
     n_features: int
     binary_target: bool
+    """Whether the target takes exactly two values. The larger is the positive class."""
+    target: str
+    rank: int
+    measured_condition_number: float | None
+    smoothness: float | None
+    """L, the largest curvature of least squares."""
+
+
+class Dataset(DatasetInfo):
+    features: list[str]
+    """The columns of X, in order. The indicator of a category is named `column=value`."""
+    report: Report
+
+
+class DatasetPage(BaseModel):
+    items: list[DatasetInfo]
+    next: str | None
