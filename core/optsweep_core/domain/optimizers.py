@@ -1,6 +1,7 @@
 """How an optimizer is described to the API, which never loads its code."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +18,11 @@ class OptimizerInfo(BaseModel):
     cost_per_step: str
     options: dict[str, Rule] = {}
     plugin: bool = False
+    default_lr: float | None = None
+    """What `lr: auto` means where theory gives no step."""
+    batches: Literal["optional", "never", "always"] = "optional"
+    tuned: bool = False
+    """Whether it has an implementation written for speed, which flatters its seconds."""
 
     def label(self, options: Mapping[str, Scalar]) -> str:
         """The name with every option that is off its default, so variants are never pooled."""

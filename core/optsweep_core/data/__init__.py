@@ -1,0 +1,1 @@
+"""Drawing, reading and factorizing data, and step-size theory. No torch."""

@@ -1,0 +1,60 @@
+"""What became of a run. Every test is a ratio, so the data's units never matter."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from optsweep_core.domain.runs import Outcome
+
+# Relative differences between losses that are too small to trust.
+ROUNDING = {"float64": 1e-13, "float32": 1e-6}
+# A run is improving if its last fifth removed more than this share of what remained.
+PROGRESS = 1e-3
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """Judges losses and gradient norms, one or an array at a time, against a run's start."""
+
+    initial_loss: float
+    initial_gradient_norm: float
+    optimal_loss: float | None
+    convex: bool
+    tolerance: float
+    dtype: str
+
+    @property
+    def ceiling(self) -> float:
+        """The largest loss that is not above the start."""
+        return self.initial_loss * (1 + ROUNDING[self.dtype])
+
+    def gap(self, loss: Any) -> Any:
+        """The relative gap: NaN with no optimum, or on leaving a start that was optimal."""
+        if self.optimal_loss is None:
+            return loss * math.nan
+        span = self.initial_loss - self.optimal_loss
+        if span <= ROUNDING[self.dtype] * self.initial_loss:
+            return 0.0 / (loss <= self.ceiling)
+        excess = loss - self.optimal_loss
+        return abs(excess) * (excess > 0) / span
+
+    def reached(self, loss: Any, gradient_norm: Any) -> Any:
+        """Whether the tolerance is met. On a quadratic, a gap is a squared gradient."""
+        if self.convex:
+            return self.gap(loss) <= self.tolerance
+        flat = gradient_norm <= math.sqrt(self.tolerance) * self.initial_gradient_norm
+        return flat & (loss <= self.ceiling)
+
+    def outcome(
+        self, loss: float, gradient_norm: float, earlier_loss: float, stable: bool | None
+    ) -> Outcome:
+        """The verdict on a final point. `earlier_loss` is from before the last fifth of the run."""
+        if not (math.isfinite(loss) and math.isfinite(gradient_norm)):
+            return Outcome.DIVERGED
+        if self.reached(loss, gradient_norm):
+            return Outcome.CONVERGED
+        if loss > self.ceiling:
+            return Outcome.TRANSIENT if stable else Outcome.DIVERGED
+        remaining = earlier_loss - (self.optimal_loss or 0.0)
+        fell = earlier_loss - loss > max(PROGRESS * remaining, 0.0)
+        return Outcome.IMPROVING if fell else Outcome.STALLED
