@@ -1,0 +1,1 @@
+"""Models, optimizers and the one training loop. Only this package loads torch."""

@@ -1,0 +1,199 @@
+"""Executes runs, one at a time, with no database and no queue."""
+
+import operator
+import os
+import platform
+import sys
+import traceback
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from optsweep_core.data.arrays import Array, Checkpoint
+from optsweep_core.data.memory import run_bytes
+from optsweep_core.data.store import Data, Latest
+from optsweep_core.domain.catalog import BUILT_IN, batch_rows
+from optsweep_core.domain.errors import Invalid, shown
+from optsweep_core.domain.factors import PROBLEM_FACTORS, Factors
+from optsweep_core.domain.runs import Result
+from optsweep_core.training.devices import HOST, Device
+from optsweep_core.training.instance import Instance
+from optsweep_core.training.lanes import Lanes
+from optsweep_core.training.optimizers import TUNED
+from optsweep_core.training.plugins import load_plugins
+from optsweep_core.training.run import Method, run
+
+LIBRARIES = ("torch", "numpy", "scipy", "numba")
+# The problem on which a kind of run is first tried, so that no real one is timed compiling.
+WARM_UP = {
+    "dataset": None,
+    "n_samples": 256,
+    "n_features": 2,
+    "condition_number": 2.0,
+    "largest_eigenvalue": None,
+    "noise": 1.0,
+    "spectrum": "log",
+    "width": 2,
+    "depth": 1,
+    "steps": 1,
+    "lr": 1e-3,
+    "lr_scale": 1.0,
+}
+_problem_of = operator.attrgetter(*PROBLEM_FACTORS)
+
+
+class Stopped(Exception):
+    """The run was asked to stop."""
+
+
+class DeviceLost(Exception):
+    """The GPU failed in a way that only a new process recovers from."""
+
+
+def gpu_count() -> int:
+    """The GPUs that torch can see. It creates no context on any of them."""
+    import torch
+
+    return torch.cuda.device_count()
+
+
+class Executor:
+    """Torch takes seconds to load, so it is loaded when a card or an optimizer first needs it."""
+
+    def __init__(
+        self,
+        device: str = "cpu",
+        *,
+        memory_bytes: int,
+        load_dataset: Callable[[str], Array] | None = None,
+        plugin_files: Sequence[Path] = (),
+    ) -> None:
+        self.threads = 1
+        self.memory_bytes, self._load_dataset = memory_bytes, load_dataset
+        self._device: Device = HOST
+        if device != "cpu":
+            from optsweep_core.training.card import Card
+
+            self._device = card = Card(device)
+            self.memory_bytes = card.memory_bytes()
+        self.hardware = self._device.describe()
+        self.versions = {"python": platform.python_version()}
+        self.versions |= {name: metadata.version(name) for name in LIBRARIES}
+
+        self._plugins = load_plugins(plugin_files)
+        self.plugins = [plugin.info for plugin in self._plugins.values()]
+        self.plugin_versions = {name: plugin.version for name, plugin in self._plugins.items()}
+
+        if self._device is HOST:
+            self._use_one_thread()
+        else:
+            self.threads = os.cpu_count() or 1
+        self._lanes = Lanes(min(memory_bytes, self.memory_bytes))
+        self._methods: dict[str, Method] = {}
+        self._shapes: dict[str | None, tuple[int, int]] = {}
+        self._warm: set[Hashable] = set()
+
+    def execute(
+        self,
+        factors: Factors,
+        *,
+        tolerance: float,
+        stop_at_tolerance: bool,
+        dataset_digest: str | None = None,
+        should_stop: Callable[[], bool] = bool,
+    ) -> tuple[Result, Array]:
+        """The result, and the trace as a row of `TRACE_COLUMNS` for each point."""
+
+        def checkpoint() -> None:
+            if should_stop():
+                raise Stopped
+
+        try:
+            with np.errstate(all="ignore"):
+                method = self._method(factors.optimizer_name)
+                instance = self._instance(factors, dataset_digest, checkpoint)
+                self._warm_up(factors, method, instance.n_samples, checkpoint)
+                return run(
+                    factors,
+                    method,
+                    instance,
+                    self._device,
+                    checkpoint,
+                    tolerance=tolerance,
+                    stop_at_tolerance=stop_at_tolerance,
+                )
+        except Stopped:
+            raise
+        except SystemExit as error:
+            raise RuntimeError("The optimizer tried to end the process") from error
+        except Exception as error:
+            if self._device.is_lost(error):
+                raise DeviceLost(str(error)) from error
+            if isinstance(error, MemoryError) or self._device is not HOST:
+                # The traceback's frames would keep the run's arrays alive.
+                instance = None  # type: ignore[assignment]
+                traceback.clear_frames(error.__traceback__)
+                self._lanes.clear()
+            raise
+        finally:
+            self._device.release()
+
+    def _instance(self, factors: Factors, digest: str | None, checkpoint: Checkpoint) -> Instance:
+        shape = self._shapes.get(digest) if factors.dataset else None
+        size = self.memory_bytes if factors.dataset and not shape else run_bytes(factors, shape)
+        root = self._lanes.root((digest, _problem_of(factors)), size)
+        load = self._load_dataset and digest and partial(self._load_dataset, digest)
+        data = Data(factors, root, load or None, digest, checkpoint)
+        if factors.dataset:
+            self._shapes[digest] = data.n_samples, data.n_features
+        return Instance(factors, data, self._device, checkpoint)
+
+    def _method(self, name: str) -> Method:
+        if name not in self._methods:
+            self._methods[name] = self._find_method(name)
+        return self._methods[name]
+
+    def _find_method(self, name: str) -> Method:
+        if kind := TUNED.get(name):
+            return Method(BUILT_IN[name], kind, kind.rotation_invariant, kind.keeps_to_host)
+        from optsweep_core.training.optimizers.stock import Stock, torch_class
+
+        if self._device is HOST:
+            self._use_one_thread()
+        if name in BUILT_IN:
+            return Method(BUILT_IN[name], partial(Stock, kind=torch_class(name)))
+        if name not in self._plugins:
+            raise Invalid(f"this worker has no plug-in {shown(name)}", field="optimizer")
+        return Method(self._plugins[name].info, partial(Stock, kind=self._plugins[name].kind))
+
+    def _warm_up(self, factors: Factors, method: Method, n: int, checkpoint: Checkpoint) -> None:
+        size = batch_rows(factors, n)
+        batch = size and min(size, WARM_UP["n_samples"] - 1)
+        key = factors.optimizer_name, factors.model, factors.activation, factors.dtype, batch
+        if key in self._warm:
+            return
+        trial = factors.model_copy(update=WARM_UP | {"batch_size": batch, "engine": "rows"})
+        instance = Instance(trial, Data(trial, Latest()), self._device, checkpoint)
+        # Whatever goes wrong here will go wrong again in the run itself, and be reported there.
+        with suppress(Exception):
+            run(
+                trial,
+                method,
+                instance,
+                self._device,
+                checkpoint,
+                tolerance=0.5,
+                stop_at_tolerance=False,
+            )
+            self._warm.add(key)
+
+    def _use_one_thread(self) -> None:
+        """Slots share the cores, and a timing means little if the thread count varies."""
+        threadpool_limits(self.threads)
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(self.threads)

@@ -1,0 +1,142 @@
+"""Users' own optimizers: subclasses of `torch.optim.Optimizer`, installed or named as files.
+
+Torch is imported only once there is a plug-in to load.
+"""
+
+import importlib.util
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import structlog
+
+from optsweep_core.domain.catalog import BUILT_IN
+from optsweep_core.domain.errors import Invalid, UserError, shown
+from optsweep_core.domain.factors import STEP_FACTORS
+from optsweep_core.domain.fields import WORD, Rule, squeezed
+from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.training.sources import digest_of, reading_sources
+
+ENTRY_POINTS = "optsweep.optimizers"
+RULE_TYPES: dict[type, Any] = {bool: "bool", int: "any", float: "float", str: "word"}
+
+log = structlog.get_logger()
+
+
+class Plugin(NamedTuple):
+    info: OptimizerInfo
+    kind: Any
+    version: str
+
+
+def load_plugins(files: Sequence[Path] = ()) -> dict[str, Plugin]:
+    """A broken installed plug-in is skipped, and a broken file is refused. Files win a name."""
+    plugins: dict[str, Plugin] = {}
+    for entry in metadata.entry_points(group=ENTRY_POINTS):
+        try:
+            plugins[entry.name] = _installed(entry)
+        except (Exception, SystemExit) as error:
+            log.warning("plugin skipped", plugin=entry.name, reason=repr(error))
+    local: dict[str, Plugin] = {}
+    for path in dict.fromkeys(path.resolve() for path in files):
+        for plugin in _from_file(path):
+            if local.setdefault(plugin.info.name, plugin) is not plugin:
+                cause = f"two optimizers are called {plugin.info.name}"
+                raise Invalid(cause, field="plugin", fix="Rename one of the classes")
+    return plugins | local
+
+
+def _installed(entry: metadata.EntryPoint) -> Plugin:
+    _optimizer_base()
+    with reading_sources():
+        kind = entry.load()
+    release = f"{entry.value} {entry.dist.version if entry.dist else ''}"
+    version = digest_of([entry.module, *(base.__module__ for base in kind.__mro__)], release)
+    return Plugin(_describe(entry.name, kind), kind, version)
+
+
+def _from_file(path: Path) -> Iterator[Plugin]:
+    """Each public optimizer that the file defines, or else each that it imports from outside torch."""
+    base, name = _optimizer_base(), f"optsweep_plugin_{digest_of([], str(path))}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or not path.is_file():
+        raise Invalid(f"{path} is not a Python file", field="plugin", fix="Name a .py file")
+    # Its siblings are importable, but last, so that one called random.py shadows nothing.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        with reading_sources():
+            assert spec.loader is not None
+            spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        cause = f"{path.name} failed to load: {type(error).__name__}: {error}"
+        raise Invalid(cause, field="plugin", fix="Check that Python can import it") from error
+    kinds = {
+        value: label
+        for label, value in vars(module).items()
+        if inspect.isclass(value) and issubclass(value, base) and not label.startswith("_")
+        if not (value.__module__.startswith("torch.") or inspect.isabstract(value))
+    }
+    chosen = [kind for kind in kinds if kind.__module__ == name] or list(kinds)
+    if not chosen:
+        cause = f"{path.name} has no subclass of torch.optim.Optimizer"
+        raise Invalid(cause, field="plugin", fix="Define or import one")
+    for kind in chosen:
+        label = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kinds[kind]).lower()
+        version = digest_of([name, *(base.__module__ for base in kind.__mro__)], kind.__qualname__)
+        yield Plugin(_describe(label, kind), kind, version)
+
+
+def _optimizer_base() -> type:
+    from torch.optim import Optimizer
+
+    return Optimizer
+
+
+def _describe(name: str, kind: Any) -> OptimizerInfo:
+    from optsweep_core.training.optimizers.stock import constructor_parameters, member_names
+
+    if not issubclass(kind, _optimizer_base()):
+        raise Invalid(f"{shown(name)} is no torch.optim.Optimizer", field="plugin")
+    if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, BUILT_IN):
+        cause = f"the name {shown(name)} is built in, or is not a plain word"
+        raise Invalid(cause, field="plugin", fix="Give the optimizer another name")
+    defaults = {name: value.default for name, value in constructor_parameters(kind).items()}
+    rate = defaults.get("lr")
+    options: dict[str, Rule | None] = {}
+    for argument, default in defaults.items():
+        if isinstance(default, tuple):
+            rules = [_rule(member) for member in default]
+            if all(rules):
+                options |= dict(zip(member_names(argument, len(rules)), rules, strict=True))
+        elif argument not in ("name", *STEP_FACTORS):
+            options[argument] = _rule(default)
+    return OptimizerInfo(
+        name=name,
+        family="plug-in",
+        description=(kind.__doc__ or "").strip().partition("\n")[0][:200],
+        memory="see state_bytes",
+        cost_per_step="1 pass, and 1 for each further call of the closure",
+        options={option: rule for option, rule in options.items() if rule},
+        plugin=True,
+        default_lr=rate if isinstance(rate, int | float) and 0 < rate < float("inf") else None,
+    )
+
+
+def _rule(default: Any) -> Rule | None:
+    """An argument's rule, from its default. One that a spec could not spell is not offered."""
+    if default is None or default is inspect.Parameter.empty:
+        return Rule(type="any", auto=True)
+    if type(default) not in RULE_TYPES:
+        return None
+    rule = Rule(type=RULE_TYPES[type(default)], default=default)
+    try:
+        rule.parse(default, "default")
+    except UserError:
+        return None
+    return rule

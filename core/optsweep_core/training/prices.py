@@ -1,0 +1,64 @@
+"""What work on rows of some shape would cost on this worker, from a bounded sample."""
+
+import functools
+import math
+import statistics
+from collections.abc import Callable
+
+import numpy as np
+
+from optsweep_core.data.arrays import block_rows
+from optsweep_core.data.design import Rows
+from optsweep_core.data.memory import DOUBLE, SAMPLE_BYTES
+from optsweep_core.training.devices import Device
+from optsweep_core.training.oracle import Prices
+from optsweep_core.training.problems.linear import Linear
+
+REPEATS = 5
+# Quick work is repeated for at least the first of these times, and slow work stops at the second.
+LEAST_SECONDS, MOST_SECONDS = 2e-4, 0.05
+HESSIAN_BLOCKS = 2
+
+
+def prices(device: Device, n_samples: int, width: int, *, hessian: bool) -> Prices:
+    # Sizes within a fifth share a sample, so a fine range of n needs few of them.
+    rows = min(n_samples, SAMPLE_BYTES[device.kind] // (DOUBLE * (width + 1)))
+    rows = max(1, int(2 ** (math.floor(4 * math.log2(max(rows, 1))) / 4)))
+    gradient = _pass_seconds(device, rows, width) * n_samples / rows
+    if not hessian or n_samples <= width:
+        return Prices(gradient, 0.0)
+    # The run factorizes one square block itself, and is timed doing so.
+    return Prices(gradient, _factoring_seconds(device, width) * (n_samples - width))
+
+
+@functools.lru_cache(maxsize=1024)
+def _pass_seconds(device: Device, rows: int, width: int) -> float:
+    sample = Rows(device.put(np.ones((rows, width))), device.put(np.ones(rows)))
+    problem = Linear(device, sample, np.zeros(width), None, rows)
+    weights = device.put(problem.start)
+    return _typical_seconds(device, lambda: problem.evaluate(weights))
+
+
+@functools.lru_cache(maxsize=1024)
+def _factoring_seconds(device: Device, width: int) -> float:
+    """For each row."""
+    rows = block_rows(width) if device.kind == "cpu" else SAMPLE_BYTES["cuda"] // (64 * width)
+    block = device.put(np.random.default_rng(0).random((rows, width)))
+
+    def factorize() -> object:
+        parts = (device.xp.asarray(block, copy=True) for _ in range(HESSIAN_BLOCKS))
+        return device.triangle(parts, width + 1, width)
+
+    return _typical_seconds(device, factorize) / (HESSIAN_BLOCKS * rows)
+
+
+def _typical_seconds(device: Device, work: Callable[[], object]) -> float:
+    work()
+    seconds: list[float] = []
+    while len(seconds) < REPEATS or sum(seconds) < LEAST_SECONDS:
+        began = device.clock()
+        work()
+        seconds.append(device.clock() - began)
+        if sum(seconds) > MOST_SECONDS:
+            break
+    return statistics.median(seconds)

@@ -1,0 +1,1 @@
+"""How each model gives its loss and gradient."""

@@ -1,0 +1,109 @@
+"""A multilayer perceptron under mean squared error, with its backward pass written out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from optsweep_core.data.arrays import Array, blocks
+from optsweep_core.data.design import Rows
+from optsweep_core.data.memory import network_block_rows
+from optsweep_core.data.network import layer_sizes
+from optsweep_core.domain.factors import Factors
+from optsweep_core.training.devices import HOST, Device, Vector
+from optsweep_core.training.problems.base import Evaluation, RowProblem
+
+Layer = tuple[Vector, Vector]
+
+
+class Network(RowProblem):
+    """The penalty spares the biases."""
+
+    def __init__(self, device: Device, rows: Rows, start: Array, factors: Factors) -> None:
+        self._sizes = layer_sizes(factors, rows.x.shape[1])
+        self._tanh = factors.activation == "tanh"
+        penalty = None
+        if factors.l2:
+            penalty = np.zeros(len(start))
+            for matrix, _ in self._layers(penalty):
+                matrix[:] = factors.l2
+        super().__init__(device, rows, start, penalty, len(rows.y))
+        self._block_rows = network_block_rows(self._sizes[0][1], device.kind)
+        self._ones = device.put(np.ones(min(self._block_rows, len(rows.y)), start.dtype))
+        self._zero = device.put(np.zeros((), start.dtype))
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [part.shape for layer in self._layers(self.start) for part in layer]
+
+    def _layers(self, flat: Vector) -> list[Layer]:
+        layers, first = [], 0
+        for inputs, outputs in self._sizes:
+            middle = first + inputs * outputs
+            last = middle + outputs
+            layers.append((flat[first:middle].reshape(outputs, inputs), flat[middle:last]))
+            first = last
+        return layers
+
+    def _forward(self, x: Vector, layers: list[Layer]) -> tuple[list[Vector], Vector]:
+        """Each layer's input, and the network's output."""
+        xp, inputs = self.device.xp, [x]
+        for matrix, bias in layers[:-1]:
+            units = inputs[-1] @ matrix.T
+            units += bias
+            if self._tanh:
+                inputs.append(xp.tanh(units, out=units))
+            else:
+                inputs.append(xp.maximum(units, self._zero, out=units))
+        matrix, bias = layers[-1]
+        return inputs, inputs[-1] @ matrix[0] + bias
+
+    def _backward(
+        self, inputs: list[Vector], layers: list[Layer], slopes: Vector
+    ) -> Iterator[tuple[int, Vector]]:
+        """From the last layer back, the slopes at its output. A layer's input is then used up."""
+        slopes = slopes[:, None]
+        for index in range(len(layers) - 1, 0, -1):
+            yield index, slopes
+            units, matrix = inputs[index], layers[index][0]
+            # numpy's matmul is slow on an outer product, and its dot is not.
+            slopes = slopes.dot(matrix) if self.device is HOST else slopes @ matrix
+            if self._tanh:
+                units *= units
+                units *= slopes
+                slopes -= units
+            else:
+                slopes *= units > 0
+        yield 0, slopes
+
+    def _mean(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        gradient = self.device.xp.zeros_like(weights)
+        layers, sums, loss = self._layers(weights), self._layers(gradient), 0.0
+        for part in blocks(len(y), self._block_rows):
+            inputs, errors = self._forward(x[part], layers)
+            errors -= y[part]
+            squares = errors.dot(errors)
+            loss += float(squares) if self.device is HOST else squares
+            ones = self._ones[: len(errors)]
+            for index, slopes in self._backward(inputs, layers, errors):
+                matrix, bias = sums[index]
+                matrix += slopes.T @ inputs[index]
+                bias += ones @ slopes
+        gradient *= 2 * share
+        return loss * share, gradient
+
+    def _row_curvatures(self) -> Iterator[Vector]:
+        """Each row's Gauss-Newton curvature at the start: twice its output's squared gradient."""
+        layers = self._layers(self.device.put(self.start))
+        for part in self._blocks():
+            inputs, outputs = self._forward(self.x[part], layers)
+            yield 2 * sum(
+                (slopes * slopes).sum(1) * ((inputs[index] * inputs[index]).sum(1) + 1)
+                for index, slopes in self._backward(inputs, layers, self._ones[: len(outputs)])
+            )
+
+    def smoothness(self) -> float:
+        """The Gauss-Newton trace at the start: above its L, which leaves the loss room to sharpen."""
+        total = sum(float(part.sum()) for part in self._row_curvatures())
+        return total / self.n_samples + self._largest_penalty()
+
+    def row_smoothness(self) -> float:
+        return max(float(part.max()) for part in self._row_curvatures()) + self._largest_penalty()
