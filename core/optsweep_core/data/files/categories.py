@@ -1,0 +1,57 @@
+"""Groups the texts of a column into categories, each of which but the first becomes a feature."""
+
+import unicodedata
+from dataclasses import dataclass
+
+from optsweep_core.domain.errors import Invalid, shown
+
+# In a short code, case may carry meaning: the genotypes Aa and aa are not the same.
+SHORTEST_WORD = 3
+
+
+@dataclass(frozen=True)
+class Category:
+    spellings: list[str]
+    codes: list[int]
+
+    @property
+    def name(self) -> str:
+        return self.spellings[0]
+
+
+def group(texts: dict[int, str], *, exactly: bool) -> list[Category]:
+    """In alphabetical order. Unless `exactly`, Lyon, lyon and LYON. are one category."""
+    found: dict[tuple[str, str], Category] = {}
+    for code, text in sorted(texts.items(), key=lambda item: item[1]):
+        plain = unicodedata.normalize("NFKC", text).removesuffix(".")
+        is_word = len(plain) >= SHORTEST_WORD or plain.casefold() == "no"
+        key = plain.casefold(), "" if is_word and not exactly else text
+        category = found.setdefault(key, Category([], []))
+        category.spellings.append(text)
+        category.codes.append(code)
+    return [found[key] for key in sorted(found)]
+
+
+def check_classes(target: str, categories: list[Category]) -> None:
+    if len(categories) != 2:
+        names = ", ".join(shown(category.name) for category in categories[:5])
+        raise Invalid(
+            f"{shown(target)} is text, so it must have two classes, but it has "
+            f"{len(categories)}: {names}{', ...' if len(categories) > 5 else ''}",
+            field="target",
+            fix="Choose a column of numbers, or give the other classes as `missing`",
+        )
+
+
+def describe(categories: list[Category]) -> str:
+    first = shown(categories[0].name)
+    if len(categories) == 1:
+        return f"It is {first} in every row that is used."
+    if len(categories) == 2:
+        note = f"Two categories: {first} became 0 and {shown(categories[1].name)} became 1."
+    else:
+        note = f"{len(categories)} categories: each but {first} became a feature of 0 and 1."
+    merged = [" = ".join(map(shown, each.spellings)) for each in categories if each.codes[1:]]
+    if merged:
+        note += f" Taken as the same, unless it is named in `categorical`: {'; '.join(merged)}."
+    return note

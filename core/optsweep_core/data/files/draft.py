@@ -1,0 +1,59 @@
+"""Sets the rows aside on disk as they are read, since only the whole file shows which to keep."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from optsweep_core.data.files.columns import Choice
+from optsweep_core.data.files.sheets import Block, Floats, Indices, block_rows, check_dense
+from optsweep_core.domain.datasets import LISTED_ROWS, RowReport
+from optsweep_core.domain.errors import Invalid, shown
+from optsweep_core.domain.limits import Limits
+
+# Sums of squares of larger numbers overflow.
+LARGEST_VALUE = 1e140
+
+
+class Draft:
+    """Every row of the chosen columns, on disk, with NaN for a gap and a code for a category."""
+
+    def __init__(self, choice: Choice, folder: Path, limits: Limits) -> None:
+        self.choice, self.limits = choice, limits
+        self.path, self._lines_path = folder / "draft", folder / "lines"
+        self.path.write_bytes(b"")
+        self._lines_path.write_bytes(b"")
+        self.width = len(choice.indices)
+        self.n_rows = 0
+        self.gaps = np.zeros(self.width, np.int64)
+        self.n_left_out = 0
+        self.left_out: list[RowReport] = []
+
+    def pass_over(self, block: Block) -> None:
+        self.n_left_out += len(block.passed_over)
+        listed = block.passed_over[: LISTED_ROWS - len(self.left_out)]
+        self.left_out += [RowReport(line=line, reason=reason) for line, reason in listed]
+
+    def append(self, lines: Indices, values: Floats) -> None:
+        self.n_rows += len(lines)
+        check_dense(self.n_rows, self.width, self.limits)
+        if not (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
+            gaps = ~np.isfinite(values)
+            values[gaps] = np.nan
+            self.gaps += gaps.sum(axis=0)
+            for row, position in np.argwhere(np.abs(values) > LARGEST_VALUE)[:1]:
+                raise Invalid(
+                    f"{self.choice.unit} {lines[row]} has {values[row, position]:g} in "
+                    f"{shown(self.choice.names[position])}, too large for a loss to be finite",
+                    field="file",
+                    fix="Rescale the column, or give that value as `missing`",
+                )
+        for path, array in ((self.path, values), (self._lines_path, lines)):
+            with path.open("ab") as out:
+                out.write(np.ascontiguousarray(array).data)
+
+    def blocks(self) -> Iterator[tuple[Indices, Floats]]:
+        step = block_rows(self.width)
+        with self.path.open("rb") as values, self._lines_path.open("rb") as numbers:
+            while len(lines := np.fromfile(numbers, np.int64, step)):
+                yield lines, np.fromfile(values, count=step * self.width).reshape(-1, self.width)

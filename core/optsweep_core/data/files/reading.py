@@ -1,0 +1,116 @@
+"""Tells a file's format by its content, and takes it through the steps."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from optsweep_core.data.files import text
+from optsweep_core.data.files.assemble import assemble
+from optsweep_core.data.files.cells import Cells
+from optsweep_core.data.files.columns import Choice, choose
+from optsweep_core.data.files.delimited import open_delimited
+from optsweep_core.data.files.draft import Draft
+from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
+from optsweep_core.data.files.npz import open_npz
+from optsweep_core.data.files.parquet import open_parquet
+from optsweep_core.data.files.sheets import Floats, Sheet, check_dense, check_features
+from optsweep_core.data.files.spelling import DecimalCommaFound, Spelling
+from optsweep_core.domain.datasets import FileFormat, Report, UploadOptions
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.limits import Limits
+
+SIGNATURES: dict[bytes, FileFormat] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "npz"}
+NOT_READ = {
+    (b"\x1f\x8b", b"BZh91", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): ("compressed", "Unpack it first"),
+    (b"\x93NUMPY",): ("a single array", "Save it with numpy.savez(file, X=X, y=y)"),
+    (b"\xd0\xcf\x11\xe0",): ("a workbook", "Save the sheet as CSV"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    values: Floats
+    """[X y], mapped from a file in the folder that `read_table` was given."""
+    features: list[str]
+    target: str
+    report: Report
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.values.shape).encode())
+        digest.update(self.values.data)
+        return digest.hexdigest()
+
+    def binary_target(self) -> bool:
+        y = self.values[:, -1]
+        low, high = y.min(), y.max()
+        return bool(low < high and np.all((y == low) | (y == high)))
+
+
+def read_table(file: IO[bytes], options: UploadOptions, limits: Limits, folder: Path) -> Table:
+    """Read a seekable file, with an empty folder for what would not fit in memory."""
+    kind, sheet = _open(file, options, limits, folder)
+    choice = choose(sheet, options)
+    check_features(len(choice.indices) - 1, limits)
+    check_dense(sheet.n_rows or 0, len(choice.indices), limits)
+    try:
+        return _read(kind, sheet, choice, options, limits, folder)
+    except DecimalCommaFound:
+        options = options.model_copy(update={"decimal": "comma"})
+    return _read(kind, sheet, choice, options, limits, folder)
+
+
+def _open(
+    file: IO[bytes], options: UploadOptions, limits: Limits, folder: Path
+) -> tuple[FileFormat, Sheet]:
+    file.seek(0)
+    head = file.read(text.HEAD) + file.readline(text.HEAD)
+    for signatures, (what, fix) in NOT_READ.items():
+        if head.startswith(signatures):
+            raise Invalid(f"it is {what}", field="file", fix=fix)
+    signed = (kind for signature, kind in SIGNATURES.items() if head.startswith(signature))
+    kind = options.format or next(signed, None)
+    if kind == "parquet":
+        return kind, open_parquet(file, limits)
+    if kind == "npz":
+        return kind, open_npz(file, options.target, limits)
+    encoding = options.encoding or text.detect_encoding(head)
+    if kind is None:
+        with text.open_lines(file, encoding) as lines:
+            kind = "libsvm" if looks_like_libsvm(lines.read(text.HEAD).decode()) else "csv"
+    if kind == "libsvm":
+        sheet = open_libsvm(file, encoding, options.target, limits, folder)
+    else:
+        sheet = open_delimited(file, encoding, options, limits)
+    if not encoding.lower().startswith("utf"):
+        sheet.notes.append(f"The text was read as {encoding}.")
+    return kind, sheet
+
+
+def _read(
+    kind: FileFormat,
+    sheet: Sheet,
+    choice: Choice,
+    options: UploadOptions,
+    limits: Limits,
+    folder: Path,
+) -> Table:
+    spelling = Spelling(options.decimal, points_may_group=sheet.points_may_group, unit=sheet.unit)
+    cells = Cells(choice, spelling, options.missing, most=limits.max_features + 1)
+    draft = Draft(choice, folder, limits)
+    for block in sheet.blocks(choice.indices, cells.hints):
+        draft.pass_over(block)
+        if len(block.lines):
+            draft.append(block.lines, cells.convert(block))
+    notes = sheet.notes + spelling.finish()
+    made = assemble(draft, cells.texts(), cells.overflowed)
+    report = Report(
+        format=kind,
+        notes=notes,
+        columns=made.columns,
+        rows_left_out=draft.n_left_out,
+        rows=draft.left_out,
+    )
+    return Table(made.table, made.features, choice.names[-1], report)
