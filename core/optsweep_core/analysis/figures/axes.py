@@ -1,0 +1,90 @@
+"""Scales for an axis.
+
+A log axis is a linear axis of base-10 logarithms. matplotlib's own overflows on the losses
+of diverging runs, and its many minor ticks take longer to draw than the rest of a figure.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.labels import number_text, power_text, shortened
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Side = Literal["x", "y"]
+# How many characters of tick labels fit across the whole figure.
+CHARACTERS_ACROSS = 95
+
+
+def logs(values: pl.Series | np.ndarray) -> np.ndarray:
+    """Minus infinity for zero, and NaN for null."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.log10(np.asarray(values, dtype=float)))
+
+
+def span(*logarithms: np.ndarray) -> tuple[float, float]:
+    """Limits that hold every finite value, with a margin."""
+    values = np.concatenate([np.ravel(part) for part in logarithms])
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    margin = max(0.06 * (high - low), (1 - (high - low)) / 2)
+    return low - margin, high + margin
+
+
+def log_axis(panel: "Axes", side: Side, limits: tuple[float, float], most: int = 8) -> None:
+    low, high = limits
+    ticks: list[float]
+    if high - low < most / 4:
+        decades = range(math.floor(low), math.ceil(high))
+        ticks = [power + math.log10(lead) for power in decades for lead in (1, 2, 5)]
+        ticks = [tick for tick in ticks if low <= tick <= high]
+        labels = [number_text(10 ** min(tick, 308)) for tick in ticks]
+    else:
+        stride = math.ceil((high - low) / most)
+        powers = range(math.ceil(low / stride) * stride, math.floor(high) + 1, stride)
+        plain = low > -4 and high < 4
+        ticks = list(powers)
+        labels = [number_text(10.0**power) if plain else power_text(power) for power in powers]
+    _scale(panel, side, ticks, labels, limits)
+    panel.grid(axis=side)
+
+
+def share_axis(
+    panel: "Axes", side: Side, top: float = 1.02, *, ticks: int = 5, last: float = 1.0
+) -> None:
+    shares = np.linspace(0, last, ticks).tolist()
+    _scale(panel, side, shares, [f"{share:.0%}" for share in shares], (0, top))
+    panel.grid(axis=side)
+
+
+def level_axis(panel: "Axes", side: Side, labels: Sequence[str], rows: int = 12) -> None:
+    """A level at each whole number, labelled as densely as fits. `rows` fit up the y axis."""
+    texts = [shortened(label, 48 if side == "y" else 26) for label in labels]
+    slant: dict[str, Any] = {}
+    if side == "y":
+        stride = math.ceil(len(texts) / rows)
+    else:
+        across = CHARACTERS_ACROSS * panel.get_position().width / 0.775
+        longest = max(map(len, texts)) + 1.5
+        stride = math.ceil(len(texts) * longest / across)
+        if stride > 1 and len(texts) <= across / 2.5:
+            stride, slant = 1, {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ticks = list(range(0, len(texts), stride))
+    _scale(panel, side, ticks, texts[::stride], (-0.5, len(texts) - 0.5), **slant)
+
+
+def _scale(
+    panel: "Axes",
+    side: Side,
+    ticks: Sequence[float],
+    labels: Sequence[str],
+    limits: tuple[float, float],
+    **font: Any,
+) -> None:
+    (panel.xaxis if side == "x" else panel.yaxis).set_ticks(ticks, labels, **font)
+    (panel.set_xlim if side == "x" else panel.set_ylim)(limits)

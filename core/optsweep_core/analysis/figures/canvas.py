@@ -1,0 +1,121 @@
+"""A figure's panels, legend and key."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from optsweep_core.analysis.figures.styles import COLOURS, PLAIN, Style, nth_style, optimizer_styles
+from optsweep_core.analysis.grouping import ordered, parts
+from optsweep_core.analysis.labels import folded, group_text
+from optsweep_core.domain.fields import Scalar
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+WIDTH = 7.0
+MOST_PANELS = 24
+MOST_SERIES = 24
+LONGEST_LABEL = 44
+
+
+class Crowded(Exception):
+    """No legible figure holds this table."""
+
+    def __init__(self, count: int, things: str, most: int) -> None:
+        super().__init__(
+            f"{count:,} {things} are too many to draw: a figure holds {most}. "
+            "Filter the runs, group by fewer factors, or read the table."
+        )
+
+
+class Canvas:
+    def __init__(self, figure: "Figure", optimizers: Sequence[str]) -> None:
+        self.figure = figure
+        self.legend: dict[str, Artist] = {}
+        self.key: list[str] = []
+        """Sentences that say how to read the marks."""
+        self._optimizers = optimizer_styles(optimizers)
+
+    def grid(self, count: int, columns: int, height: float) -> list["Axes"]:
+        """Panels in rows of `height` inches."""
+        if count > MOST_PANELS:
+            raise Crowded(count, "panels", MOST_PANELS)
+        rows = math.ceil(count / columns)
+        self.figure.set_size_inches(WIDTH, rows * height + 0.4)
+        panels = list(self.figure.subplots(rows, columns, squeeze=False).flat)
+        for spare in panels[count:]:
+            spare.remove()
+        return panels[:count]
+
+    def facets(
+        self,
+        table: pl.DataFrame,
+        by: Sequence[str],
+        titles: tuple[str, str],
+        *,
+        widest: int = 3,
+        height: float | None = None,
+        note: Callable[[pl.DataFrame], str] | None = None,
+    ) -> Iterator[tuple["Axes", pl.DataFrame]]:
+        """A titled panel for each group, with the x and y titles on the outer ones."""
+        table = ordered(table, by)
+        count = table.n_unique(by) if by else 1
+        columns = math.ceil(count / math.ceil(count / widest))
+        panels = self.grid(count, columns, height or (2.9 if count == 1 else 2.1))
+        for place, (panel, (group, rows)) in enumerate(zip(panels, parts(table, by), strict=True)):
+            heading = [folded(group_text(group), 100 // columns)] if by else []
+            panel.set_title("\n".join([*heading, note(rows)] if note else heading))
+            if place >= count - columns:
+                panel.set_xlabel(titles[0])
+            if place % columns == 0:
+                panel.set_ylabel(titles[1])
+            yield panel, rows
+
+    def styles(self, table: pl.DataFrame, by: Sequence[str]) -> dict[str, Style]:
+        """The style of each series, by its label, in the table's order."""
+        if not by:
+            return {group_text({}): PLAIN}
+        groups = ordered(table.select(by).unique(), by)
+        if groups.height > MOST_SERIES:
+            raise Crowded(groups.height, "series", MOST_SERIES)
+        styles, variants = {}, Counter[Scalar]()
+        for place, group in enumerate(groups.to_dicts()):
+            if "optimizer" not in group:
+                styles[group_text(group)] = _level_style(place, groups.height)
+                continue
+            style = self.optimizer(group["optimizer"])
+            if variant := variants[group["optimizer"]]:
+                other = nth_style(len(COLOURS) * variant + place)
+                style = style._replace(marker=other.marker, dash=other.dash)
+            variants[group["optimizer"]] += 1
+            styles[group_text(group)] = style
+        return styles
+
+    def optimizer(self, label: Scalar) -> Style:
+        return self._optimizers.get(str(label), PLAIN)
+
+    def name(self, label: str, artist: "Artist") -> None:
+        self.legend.setdefault(label, artist)
+
+    def explain(self, sentence: str) -> None:
+        if sentence not in self.key:
+            self.key.append(sentence)
+
+
+def series_and_facets(by: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Optimizers share a panel, or else the first factor's levels do. The rest make panels."""
+    series = ["optimizer"] if "optimizer" in by else list(by[:1])
+    return series, [name for name in by if name not in series]
+
+
+def _level_style(place: int, count: int) -> Style:
+    """Levels of a factor run from dark to light, in colours that no optimizer has."""
+    from matplotlib import colormaps, colors
+
+    colour = colors.to_hex(colormaps["cividis"](0.9 * place / max(count - 1, 1)))
+    return Style(colour, nth_style(place).marker)

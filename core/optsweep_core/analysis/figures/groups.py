@@ -1,0 +1,156 @@
+"""Figures of one value for each group: a factor along x, a series for each optimizer."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.figures.axes import level_axis, log_axis, logs, share_axis, span
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.styles import FAINT, INK, Style
+from optsweep_core.analysis.grouping import ordered, parts
+from optsweep_core.analysis.labels import axis_title, group_text, level_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Places across the whole figure: past the first there is no room for counts, past the second
+# none for series to stand side by side.
+MOST_LABELLED, MOST_SLOTS = 30, 80
+INTERVALS = "Whiskers are 95% intervals over seeds."
+
+
+class Series(NamedTuple):
+    panel: "Axes"
+    rows: pl.DataFrame
+    x: np.ndarray
+    style: Style
+    label: str | None
+    width: float
+    """Of a bar. Zero where levels are so many that the series is a line."""
+    roomy: bool
+
+
+def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
+    for series in _arranged(canvas, table, by, "Divergence rate"):
+        panel, rows, x, style, label, width, roomy = series
+        rate, low, high = (
+            rows[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high")
+        )
+        if width:
+            bars = panel.bar(x, rate, 0.9 * width, color=style.colour, **hatching(style))
+            artist = bars[0]
+            # A rate of zero is a result, and must not look like a missing bar.
+            panel.hlines(0 * x, x - 0.45 * width, x + 0.45 * width, style.colour, lw=1.5, zorder=3)
+        else:
+            (artist,) = panel.plot(x, rate, color=style.colour, ls=style.dash, clip_on=False)
+        _intervals(canvas, series, low, high, INK)
+        if roomy:
+            counts = zip(x, np.fmax(rate, high), rows["diverged"], rows["runs"], strict=True)
+            for place, top, diverged, runs in counts:
+                text = f"{diverged}/{runs}" if runs < 100 else f"{diverged / runs:.0%}"
+                panel.text(place, top + 0.015, text, ha="center", va="bottom", size=6)
+        if label:
+            canvas.name(label, artist)
+    for panel in canvas.figure.axes:
+        share_axis(panel, "y", 1.08)
+
+
+def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -> None:
+    bottom, top = span(*(logs(table[name]) for name in ("mean", "median", "mean_high")))
+    # A strip above the values holds what was left out of them.
+    strip = top + 0.05 * (top - bottom)
+    for series in _arranged(canvas, table, by, title):
+        panel, rows, x, style, label, width, _ = series
+        mean, median, low, high = (
+            np.maximum(logs(rows[name]), bottom)
+            for name in ("mean", "median", "mean_low", "mean_high")
+        )
+        look = {"marker": style.marker, "ls": "none"} if width else {"ls": style.dash}
+        (artist,) = panel.plot(x, mean, color=style.colour, zorder=3, clip_on=False, **look)
+        if width and (np.abs(mean - median) > 1e-9).any():
+            panel.plot(x, median, "_", color=style.colour, ms=7, mew=1.3)
+            canvas.explain("Points are means and dashes are medians.")
+        _intervals(canvas, series, low, high, style.colour)
+        if (rows["mean"] == 0).any():
+            canvas.explain("A point on the bottom edge is exactly zero.")
+        _exclusions(canvas, series, strip)
+        if label:
+            canvas.name(label, artist)
+    for panel in canvas.figure.axes:
+        log_axis(panel, "y", (bottom, top))
+        panel.set_ylim(bottom, 2 * strip - top)
+        if table["excluded"].sum():
+            panel.axhspan(top, 2 * strip - top, color="#F3F3F3", lw=0, zorder=0)
+        if table["mean"].is_null().all():
+            panel.set_yticks([])
+
+
+def hatching(style: Style) -> dict[str, object]:
+    return {"hatch": style.hatch, "edgecolor": "white", "linewidth": 0} if style.hatch else {}
+
+
+def _exclusions(canvas: Canvas, series: Series, strip: float) -> None:
+    panel, rows, x, style, *_ = series
+    runs, excluded = rows["runs"].to_numpy(), rows["excluded"].to_numpy()
+    gone = rows["diverged"].to_numpy() == runs
+    if gone.any():
+        panel.plot(x[gone], np.full(gone.sum(), strip), "x", color=style.colour, ms=6, mew=1.6)
+        canvas.explain("× marks a group in which all runs diverged.")
+    some = (excluded > 0) & ~gone
+    if some.any() and series.roomy:
+        for place, left_out, total in zip(x[some], excluded[some], runs[some], strict=True):
+            text = f"{left_out}/{total}" if total < 100 else f"{left_out / total:.0%}"
+            panel.text(place, strip, text, ha="center", va="center", size=6, color=FAINT)
+        canvas.explain("The top strip gives the runs left out of each mean.")
+    elif some.any():
+        heights = 2 + 7 * excluded[some] / runs[some]
+        panel.scatter(x[some], np.full(some.sum(), strip), heights**2, style.colour, "|", lw=1.5)
+        canvas.explain("Ticks in the top strip grow with the share of runs left out of each mean.")
+
+
+def _intervals(
+    canvas: Canvas, series: Series, low: np.ndarray, high: np.ndarray, colour: str
+) -> None:
+    if np.isnan(low).all():
+        return
+    if series.width:
+        series.panel.vlines(series.x, low, high, colour, lw=0.8)
+        canvas.explain(INTERVALS)
+    else:
+        series.panel.fill_between(series.x, low, high, color=series.style.colour, alpha=0.15, lw=0)
+        canvas.explain("Bands are 95% intervals over seeds.")
+
+
+def _arranged(
+    canvas: Canvas, table: pl.DataFrame, by: Sequence[str], y_title: str
+) -> Iterator[Series]:
+    """The first factor runs along x, optimizers (or the second factor) are series, the rest panels."""
+    rest = [name for name in by if name != "optimizer"]
+    along = rest[:1] or list(by)
+    series = ["optimizer"] if "optimizer" in by else rest[1:2]
+    facets = [name for name in rest[1:] if name not in series]
+    apart = series != along and bool(series)
+
+    styles = canvas.styles(table, series)
+    levels = ordered(table.select(along).unique(), along).to_series().to_list() if along else []
+    places = {level: place for place, level in enumerate(levels)}
+    labels = [level_text(along[0], level) for level in levels] or [group_text({})]
+    slots = len(labels) * (len(styles) + 1 if apart else 1)
+    widest = 3 if slots <= MOST_SLOTS / 3 else 2
+    titles = (axis_title(along[0]) if along else "", y_title)
+
+    table = ordered(table, along)
+    for panel, panel_rows in canvas.facets(table, facets, titles, widest=widest):
+        crowd = slots * panel.get_gridspec().ncols  # type: ignore[union-attr]
+        width = min(0.84 / (len(styles) if apart else 1), 0.15 * len(labels))
+        width *= crowd <= MOST_SLOTS
+        level_axis(panel, "x", labels)
+        found = {group_text(group): rows for group, rows in parts(panel_rows, series)}
+        for place, (label, style) in enumerate(styles.items()):
+            if (rows := found.get(label)) is not None:
+                x = np.array([places[level] for level in rows[along[0]]] if along else [0], float)
+                x += (place - (len(styles) - 1) / 2) * width if apart else 0
+                named = label if apart else None
+                yield Series(panel, rows, x, style, named, width, crowd <= MOST_LABELLED)

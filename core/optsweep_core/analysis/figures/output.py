@@ -1,0 +1,154 @@
+"""Draws a summary on a matplotlib figure, and turns that into bytes."""
+
+import io
+import textwrap
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, WIDTH, Canvas, Crowded
+from optsweep_core.analysis.figures.styles import FAINT, INK
+from optsweep_core.analysis.labels import shortened
+from optsweep_core.domain.replies import Summary
+
+DPI = 200
+STYLE: dict[Any, Any] = {
+    # Users' text is never a formula, whatever the matplotlibrc of this machine says.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 8,
+    "text.color": INK,
+    "axes.titlesize": 8,
+    "axes.titley": 1.0,
+    "axes.linewidth": 0.6,
+    "axes.edgecolor": FAINT,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#E6E6E6",
+    "grid.linewidth": 0.5,
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4.5,
+    "hatch.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.fontsize": 7.5,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "optsweep",
+    # Publishers refuse the default Type 3 fonts.
+    "pdf.fonttype": 42,
+}
+# No date, so that equal summaries give equal bytes.
+SAVING: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": None}, "pil_kwargs": {"compress_level": 3}},
+    "svg": {"metadata": {"Date": None, "Creator": None, "Format": None, "Type": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
+MARGIN, TITLE_HEIGHT, NOTE_HEIGHT, LEGEND_ROW_HEIGHT = 0.08, 0.26, 0.125, 0.165
+# matplotlib's settings, fonts and caches are shared by all threads.
+LOCK = threading.Lock()
+
+
+def figure_bytes(
+    draw: Callable[[Canvas], None] | None,
+    title: str,
+    summary: Summary,
+    optimizers: Sequence[str],
+    format: str,
+) -> bytes:
+    with _drawing() as figure:
+        canvas, reason = Canvas(figure, optimizers), summary.verdict
+        if draw:
+            try:
+                draw(canvas)
+                reason = None
+            except Crowded as crowd:
+                reason = str(crowd)
+                figure.clear()
+                canvas = Canvas(figure, optimizers)
+        # What changes the meaning of the whole figure goes above it, and not in small print.
+        alerts = [note for note in summary.notes if note.startswith(("Partial", "All runs"))]
+        notes = [note for note in summary.notes if note not in alerts]
+        if reason:
+            figure.set_size_inches(WIDTH, 1.1)
+            figure.text(0.5, 0.45, textwrap.fill(reason, 95), ha="center", va="center", size=9)
+            notes = []
+        elif summary.verdict:
+            notes.insert(0, summary.verdict)
+        _frame(canvas, title, alerts, [*notes, *canvas.key])
+        return _saved(figure, format)
+
+
+def draw_sample() -> None:
+    with _drawing() as figure:
+        canvas = Canvas(figure, [])
+        (panel,) = canvas.grid(1, 1, 0.5)
+        canvas.name("sample", panel.bar([0], [1])[0])
+        _frame(canvas, "Sample", [], ["Sample"])
+        _saved(figure, "png")
+
+
+@contextmanager
+def _drawing() -> Iterator[Figure]:
+    # A name in a script that the font lacks is drawn as boxes, and stays whole in SVG.
+    warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
+    with LOCK, matplotlib.rc_context(STYLE):
+        figure = Figure(dpi=DPI)
+        FigureCanvasAgg(figure)
+        yield figure
+
+
+def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> None:
+    """Grow the figure by a title and legend above its panels, and small print below them."""
+    figure = canvas.figure
+    labels = [shortened(label, LONGEST_LABEL) for label in canvas.legend]
+    columns = max(1, min(len(labels), 112 // (max(map(len, labels), default=0) + 8)))
+    legend_rows = -(-len(labels) // columns)
+    alert_lines = textwrap.wrap(" ".join(alerts), 100)
+    note_lines = textwrap.wrap(" ".join(notes), 140)
+
+    heading = TITLE_HEIGHT + LEGEND_ROW_HEIGHT * len(alert_lines)
+    above = heading + LEGEND_ROW_HEIGHT * legend_rows
+    below = NOTE_HEIGHT * len(note_lines) + MARGIN
+    panels = figure.get_figheight()
+    height = above + panels + below
+    figure.set_size_inches(WIDTH, height)
+
+    def write(top: float, text: str, **font: Any) -> None:
+        figure.text(MARGIN / WIDTH, top / height, text, va="top", **font)
+
+    write(height - MARGIN, shortened(title, 80), size=9.5, weight="bold")
+    write(height - TITLE_HEIGHT, "\n".join(alert_lines), color="#B03000", weight="bold")
+    write(below - MARGIN / 2, "\n".join(note_lines), size=6.5, color=FAINT, linespacing=1.3)
+    if labels:
+        figure.legend(
+            list(canvas.legend.values()),
+            labels,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 1 - heading / height),
+            ncols=-(-len(labels) // legend_rows),
+            borderaxespad=0,
+            columnspacing=1.5,
+            handletextpad=0.5,
+        )
+    if figure.axes:
+        # Laid out once here. As the figure's engine, it would cost a second drawing.
+        figure.tight_layout(pad=0.7, rect=(0, below / height, 1, (below + panels) / height))
+        figure.set_layout_engine(None)
+
+
+def _saved(figure: Figure, format: str) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=format, dpi=DPI, **SAVING[format])
+    return file.getvalue()

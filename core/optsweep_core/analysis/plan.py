@@ -1,0 +1,175 @@
+"""Faults in a sweep's design that can be seen before any compute."""
+
+import dataclasses
+import math
+import random
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from optsweep_core.analysis.forecast import Forecast
+from optsweep_core.analysis.labels import counted, listed
+from optsweep_core.data import theory
+from optsweep_core.domain.catalog import BUILT_IN
+from optsweep_core.domain.factors import NETWORK_FACTORS
+from optsweep_core.domain.fields import Scalar
+from optsweep_core.domain.grid import Grid, Method
+from optsweep_core.domain.replies import PlanWarning
+from optsweep_core.domain.spec import Spec
+
+DATA_FACTORS = tuple(field.name for field in dataclasses.fields(Forecast))
+# A larger grid is judged from a sample, so that a plan is quick at any size.
+MOST_PROBLEMS, MOST_PAIRS = 500, 40_000
+MOST_PLACES = 50
+# A measured κ this many times the requested one is no longer the factor that was set.
+INFLATED = 3
+
+
+def plan_warnings(spec: Spec) -> list[PlanWarning]:
+    grid, found = spec.grid, []
+    if grid.levels["dataset"] == (None,):
+        survey = _Survey(grid)
+        found += [_scale_tied(grid), _near_square(survey)]
+        if "least_squares" in grid.levels["model"]:
+            found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
+    return [warning for warning in (*found, _one_seed(grid)) if warning]
+
+
+class _Survey:
+    """The grid's distinct synthetic problems, or a fixed sample of them."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.varied = grid, grid.varied()
+        levels = [grid.levels[name] for name in DATA_FACTORS]
+        shape = [len(values) for values in levels]
+        places = zip(
+            *np.unravel_index(_some(range(math.prod(shape)), MOST_PROBLEMS), shape), strict=True
+        )
+        self.problems = [Forecast(*map(tuple.__getitem__, levels, place)) for place in places]
+        self.sampled = len(self.problems) < math.prod(shape)
+        networks = math.prod(len(grid.levels[name]) for name in NETWORK_FACTORS)
+        models = sum(networks if model == "mlp" else 1 for model in grid.levels["model"])
+        self.least_squares_runs = grid.total // models
+
+    def count(self, share: float, runs: int, *, sampled: bool = False) -> tuple[int, str]:
+        number = max(round(share * runs), 1)
+        about = "about " if (self.sampled or sampled) and share < 1 else ""
+        return number, f"{about}{number:,} of {counted(self.grid.total, 'run')}"
+
+    def where(
+        self, points: Iterable[Mapping[str, Any]], names: Sequence[str]
+    ) -> list[dict[str, Scalar]]:
+        distinct = dict.fromkeys(tuple(point[name] for name in names) for point in points)
+        return [dict(zip(names, values, strict=True)) for values in list(distinct)[:MOST_PLACES]]
+
+
+def _some(items: Sequence[Any], most: int) -> list[Any]:
+    if len(items) <= most:
+        return list(items)
+    return [items[place] for place in sorted(random.Random(0).sample(range(len(items)), most))]
+
+
+def _scale_tied(grid: Grid) -> PlanWarning | None:
+    kappas, scales, modes = (
+        grid.levels[name] for name in ("condition_number", "largest_eigenvalue", "standardize")
+    )
+    if len(kappas) < 2 or None not in scales or False not in modes:
+        return None
+    return PlanWarning(
+        code="scale_tied",
+        runs=grid.total // (len(scales) * len(modes)),
+        message=(
+            f"κ is tied to scale: the largest eigenvalue rises with it, from {min(kappas):g} to "
+            f"{max(kappas):g}, so their effects cannot be told apart. "
+            "Set largest_eigenvalue to vary κ alone."
+        ),
+        where=[{"condition_number": k, "largest_eigenvalue": k} for k in kappas[:MOST_PLACES]],
+    )
+
+
+def _near_square(survey: _Survey) -> PlanWarning | None:
+    near = [
+        problem
+        for problem in survey.problems
+        if problem.n_features > 1
+        and (problem.n_samples <= problem.n_features or problem.inflation >= INFLATED)
+    ]
+    if not near:
+        return None
+    runs, text = survey.count(len(near) / len(survey.problems), survey.grid.total)
+    shapes = listed(dict.fromkeys(f"{p.n_samples:,} × {p.n_features:,}" for p in near), 3)
+    return PlanWarning(
+        code="near_square",
+        runs=runs,
+        message=(
+            f"In {text} (n × d = {shapes}) the samples are too few for the requested κ: the data "
+            f"will be singular, or measure {INFLATED} or more times that. "
+            "Use more samples, or read measured_condition_number."
+        ),
+        where=survey.where(map(vars, near), ("n_samples", "n_features", "condition_number")),
+    )
+
+
+def _starts_above(survey: _Survey, threshold: float | None) -> PlanWarning | None:
+    above = [p for p in survey.problems if threshold and p.initial_loss > threshold]
+    if not above:
+        return None
+    runs, text = survey.count(len(above) / len(survey.problems), survey.least_squares_runs)
+    causes = [name for name in ("largest_eigenvalue", "spectrum", "noise") if name in survey.varied]
+    return PlanWarning(
+        code="starts_above_threshold",
+        runs=runs,
+        message=(
+            f"The loss is expected to start above the threshold of {threshold:g} in {text}, at up "
+            f"to {max(problem.initial_loss for problem in above):.2g}. The threshold rule will "
+            "call the slow ones divergent: compare it with rule=growth."
+        ),
+        where=survey.where(map(vars, above), ("n_features", "condition_number", *causes)),
+    )
+
+
+def _unstable(survey: _Survey) -> PlanWarning | None:
+    methods = _some(survey.grid.methods, MOST_PAIRS // len(survey.problems))
+    lost = [(p, method) for p in survey.problems for method in methods if _diverges(p, method)]
+    if not lost:
+        return None
+    share = len(lost) / (len(survey.problems) * len(methods))
+    sampled = len(methods) < len(survey.grid.methods)
+    runs, text = survey.count(share, survey.least_squares_runs, sampled=sampled)
+    tally = Counter(method.optimizer for _, method in lost).most_common()
+    shares = listed(f"{round(runs * count / len(lost)):,} of {name}" for name, count in tally)
+    causes = [n for n in (*DATA_FACTORS, "lr_scale") if n in survey.varied and n != "noise"]
+    points = (vars(problem) | method._asdict() for problem, method in lost)
+    return PlanWarning(
+        code="expected_divergence",
+        runs=runs,
+        message=(
+            f"Theory expects {text} to diverge ({shares}): their rate is past the stability limit "
+            "for the expected curvature. `lr: auto` stays under it."
+        ),
+        where=survey.where(points, ("optimizer", "lr", *causes)),
+    )
+
+
+def _diverges(problem: Forecast, method: Method) -> bool:
+    """Theory has limits for some built-in methods, on a full batch."""
+    name, options = method.optimizer_name, method.optimizer_options
+    if name not in BUILT_IN or (method.batch_size or math.inf) < problem.n_samples:
+        return False
+    limit = theory.stability_limit(name, options, *problem.curvature)
+    if limit is None:
+        return False
+    return (
+        method.lr or theory.auto_lr(name, options, *problem.curvature)
+    ) * method.lr_scale >= limit
+
+
+def _one_seed(grid: Grid) -> PlanWarning | None:
+    batches = any(m.batch_size or m.optimizer_name in theory.ROW_STEPS for m in grid.methods)
+    drawn = grid.levels["dataset"] == (None,) or "mlp" in grid.levels["model"] or batches
+    if len(grid.levels["seed"]) > 1 or not drawn:
+        return None
+    message = "One seed gives no interval. Add `seed: {min: 0, max: 4}` to see what chance does."
+    return PlanWarning(code="one_seed", runs=grid.total, message=message)

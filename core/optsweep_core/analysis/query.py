@@ -1,0 +1,133 @@
+"""One request for a summary, and what a summary gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.labels import counted
+from optsweep_core.analysis.source import RunSource
+from optsweep_core.domain.factors import FACTORS
+from optsweep_core.domain.runs import Outcome
+
+GROWTH, THRESHOLD = RULES = ("growth", "threshold")
+STUDY_THRESHOLD = 1e6
+GREW = pl.col("outcome") == Outcome.DIVERGED.value
+RATE = ("lr", "lr_scale")
+# Seconds mean nothing across these.
+CLOCK = ("hardware", "seconds_basis")
+# Which varied factor a summary groups by when the one it prefers is held fixed.
+FALLBACKS = ("dataset", "model", "condition_number", "n_samples", "n_features", *RATE)
+
+
+class Unanswerable(Exception):
+    """The request is sound, but these runs cannot answer it. The message is the verdict."""
+
+
+@dataclass(frozen=True)
+class Query:
+    source: RunSource
+    by: list[str] | None
+    rule: str
+    parameters: Mapping[str, str]
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know to trust the table. Every format but CSV prints them."""
+
+    @property
+    def threshold(self) -> float:
+        return self.source.controls.divergence_threshold or STUDY_THRESHOLD
+
+    @property
+    def over_threshold(self) -> pl.Expr:
+        return (pl.col("final_loss") > self.threshold).fill_null(True)
+
+    @property
+    def complete(self) -> bool:
+        return not any(self.source.counts.model_dump(exclude={"done"}).values())
+
+    @property
+    def factors(self) -> list[str]:
+        """The varied factors but the seed. An option is part of its optimizer's label."""
+        return [name for name in self.source.varied if name in FACTORS and name != "seed"]
+
+    def groups(self, *default: str) -> list[str]:
+        return list(default) if self.by is None else self.by
+
+    def optimizer_and(self, preferred: str) -> list[str]:
+        """The usual grouping: by optimizer and one more factor, if any is varied."""
+        others = [name for name in self.factors if name != "optimizer"]
+        ranked = [name for name in (preferred, *FALLBACKS, *others) if name in others]
+        return self.groups("optimizer", *ranked[:1])
+
+    def load(self, *columns: str) -> pl.DataFrame:
+        """The done runs with these columns, and with `outcome`, `diverged`, `seed` and `seeded`."""
+        replicated = "seed" in self.source.varied
+        wanted = [*columns, "outcome"]
+        wanted += ["final_loss"] if self.rule == THRESHOLD else []
+        wanted += ["seed", "dataset"] if replicated else []
+        runs = self.source.frame(list(dict.fromkeys(wanted)))
+        if "seed" not in runs.columns:
+            runs = runs.with_columns(seed=0)
+        runs = runs.with_columns(
+            diverged=self.over_threshold if self.rule == THRESHOLD else GREW,
+            seeded=self._seeded(runs) if replicated else False,
+        )
+        if runs["diverged"].all():
+            self.notes.append(f"All runs diverged ({counted(runs.height, 'run')}).")
+        return runs
+
+    def _seeded(self, runs: pl.DataFrame) -> pl.Expr | pl.Series:
+        """Whether the seed draws anything in each run: its data, its start or its batches."""
+        if runs["dataset"].is_null().all():
+            return pl.lit(True)
+        drawn = (pl.col("model") == "mlp") | pl.col("effective_batch_size").is_not_null()
+        return self.source.frame(["model", "effective_batch_size"]).select(drawn).to_series()
+
+    def with_gaps(self, runs: pl.DataFrame) -> pl.DataFrame:
+        """The runs whose optimum is known. They must be loaded with `optimal_loss`."""
+        known = runs.drop_nulls("optimal_loss")
+        if known.is_empty():
+            raise Unanswerable("These problems have no known optimum, and so no gap.")
+        if left_out := runs.height - known.height:
+            self.notes.append(f"{counted(left_out, 'run')} left out, having no known optimum.")
+        return known
+
+    def limit(self, groups: int, most: int) -> None:
+        """For summaries in which a group is a whole curve."""
+        if groups > most:
+            raise Unanswerable(
+                f"{groups:,} groups are more than the {most:,} curves that this summary holds. "
+                "Filter the runs, or group by fewer factors."
+            )
+
+    def clocks(self, runs: pl.DataFrame) -> list[str]:
+        """The columns that rows must split by, so that no seconds are pooled across them."""
+        mixed = [name for name in CLOCK if runs[name].n_unique() > 1]
+        if mixed:
+            self.notes.append(f"Rows split by {' and '.join(mixed)}: seconds are never pooled.")
+        if (runs["seconds_basis"] == "projected").any():
+            self.notes.append("Projected seconds are counted work times a measured pass.")
+        return mixed
+
+
+@dataclass(frozen=True)
+class Finding:
+    by: list[str]
+    table: pl.DataFrame
+    draw: Callable[[Canvas], None]
+    verdict: str | None = None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A summary, as the registry knows it."""
+
+    name: str
+    title: str
+    description: str
+    find: Callable[[Query], Finding]
+    parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The choices of each, default first."""
+    ruled: bool = False
+    """Whether `rule` decides what diverged. If not, the run's outcome does."""

@@ -1,0 +1,183 @@
+"""Every summary by name: checks a request, computes its table, and renders it in any format."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.labels import number_text
+from optsweep_core.analysis.query import GROWTH, RULES, THRESHOLD, Kind, Query, Unanswerable
+from optsweep_core.analysis.source import RunSource
+from optsweep_core.analysis.summaries import (
+    best_lr,
+    convergence,
+    cost,
+    divergence,
+    effects,
+    outcomes,
+    profile,
+    scaling,
+    stability_map,
+    survivors,
+)
+from optsweep_core.analysis.tables import csv_bytes, tex_bytes
+from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
+from optsweep_core.domain.factors import FACTORS
+from optsweep_core.domain.fields import squeezed
+from optsweep_core.domain.replies import Counts, Summary, SummaryInfo
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        divergence.DIVERGENCE,
+        survivors.FINAL_LOSS,
+        survivors.OSCILLATION,
+        survivors.GRADIENT_NORM,
+        cost.COST,
+        outcomes.OUTCOMES,
+        convergence.CONVERGENCE,
+        stability_map.STABILITY_MAP,
+        effects.EFFECTS,
+        best_lr.BEST_LR,
+        profile.PROFILE,
+        scaling.SCALING,
+    )
+}
+PARAMETERS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.parameters))
+FIGURE_FORMATS = ("png", "svg", "pdf")
+
+
+@dataclass(frozen=True)
+class Report:
+    """A summary with all that its formats need. It keeps no hold on its source."""
+
+    summary: Summary
+    title: str
+    table: pl.DataFrame
+    draw: Callable[[Canvas], None] | None
+    """None where the runs cannot answer, and the verdict says why."""
+    optimizers: list[str]
+
+
+def summary_infos() -> list[SummaryInfo]:
+    return [
+        SummaryInfo(
+            name=kind.name,
+            title=kind.title,
+            description=kind.description,
+            parameters={name: list(choices) for name, choices in kind.parameters.items()},
+        )
+        for kind in KINDS.values()
+    ]
+
+
+def summarize(
+    name: str,
+    source: RunSource,
+    *,
+    by: list[str] | None = None,
+    rule: str | None = None,
+    parameters: Mapping[str, str] = {},
+) -> Report:
+    if name not in KINDS:
+        raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
+    kind = KINDS[name]
+    query = _checked(kind, source, by, rule, parameters)
+    query.notes.extend(_unfinished(source.counts))
+    try:
+        if not source.counts.done:
+            matched = any(source.counts.model_dump().values())
+            raise Unanswerable("No run is done." if matched else "No run matches the filters.")
+        finding = kind.find(query)
+    except Unanswerable as reason:
+        groups, table, draw, verdict = query.groups(), pl.DataFrame(), None, str(reason)
+    else:
+        groups, table, draw, verdict = finding.by, finding.table, finding.draw, finding.verdict
+        table = table.with_columns(pl.when(pl.col(pl.Float64).is_finite()).then(pl.col(pl.Float64)))
+        query.notes.extend([_rule_text(query)] if kind.ruled else [])
+    summary = Summary.model_construct(
+        name=name,
+        by=groups,
+        rule=query.rule,
+        complete=query.complete,
+        counts=source.counts,
+        rows=table.to_dicts(),
+        verdict=verdict,
+        notes=query.notes,
+    )
+    return Report(summary, f"{source.name}: {kind.title}", table, draw, source.optimizers)
+
+
+def render(report: Report, format: str) -> bytes:
+    summary = report.summary
+    if format == "csv":
+        table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
+        return csv_bytes(table if summary.complete else table.with_columns(complete=False))
+    if format == "tex":
+        return tex_bytes(report.table, report.title, summary)
+    if format not in FIGURE_FORMATS:
+        fix = nearest(format, ("csv", "tex", *FIGURE_FORMATS))
+        raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
+    from optsweep_core.analysis.figures.output import figure_bytes
+
+    return figure_bytes(report.draw, report.title, summary, report.optimizers, format)
+
+
+def warm_up() -> None:
+    """Import matplotlib and load its fonts, so that the first real figure is quick."""
+    from optsweep_core.analysis.figures.output import draw_sample
+
+    draw_sample()
+
+
+def _checked(
+    kind: Kind,
+    source: RunSource,
+    by: list[str] | None,
+    rule: str | None,
+    parameters: Mapping[str, str],
+) -> Query:
+    options = source.option_columns
+    if by is not None:
+        factors = [*FACTORS, "optimizer_name", "optimizer.name", *options]
+        by = list(dict.fromkeys(_choice(name, factors, "by") for name in by))
+
+    chosen = {name: choices[0] for name, choices in kind.parameters.items()}
+    for name, value in parameters.items():
+        if name not in kind.parameters:
+            fix = nearest(name, kind.parameters)
+            raise Invalid(f"{kind.name} does not take it", field=name[:60], fix=fix)
+        choices = list(kind.parameters[name])
+        chosen[name] = _choice(
+            value, choices + options if "optimizer" in choices else choices, name
+        )
+
+    usual = THRESHOLD if source.controls.divergence_threshold else GROWTH
+    asked = usual if rule is None else _choice(rule, list(RULES), "rule")
+    query = Query(source, by, asked if kind.ruled else GROWTH, chosen)
+    if rule is not None and asked != query.rule:
+        query.notes.append("This summary goes by each run's outcome, whatever the rule.")
+    return query
+
+
+def _choice(value: str, choices: list[str], field: str) -> str:
+    for choice in choices:
+        if squeezed(choice) == squeezed(value):
+            return choice
+    raise Invalid(f"{shown(value)} is not known", field=field, fix=nearest(value, choices))
+
+
+def _unfinished(counts: Counts) -> list[str]:
+    apart = counts.model_dump(exclude={"done"})
+    if not (missing := sum(apart.values())):
+        return []
+    states = ", ".join(f"{count:,} {state}" for state, count in apart.items() if count)
+    return [f"Partial: {counts.done:,} of {counts.done + missing:,} runs are done ({states})."]
+
+
+def _rule_text(query: Query) -> str:
+    if query.rule == GROWTH:
+        return "Growth rule: a run diverged if its loss ended above its start or non-finite."
+    limit = number_text(query.threshold, 6)
+    return f"Threshold rule: a run diverged if its loss ended above {limit} or non-finite."

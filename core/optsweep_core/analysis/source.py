@@ -1,0 +1,44 @@
+"""Where a summary gets its runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.domain.factors import Controls
+from optsweep_core.domain.replies import Counts
+
+
+class RunSource(Protocol):
+    """The runs of one sweep that pass a request's filters."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def controls(self) -> Controls: ...
+
+    @property
+    def counts(self) -> Counts: ...
+
+    @property
+    def varied(self) -> list[str]:
+        """The factors and options with more than one value in the whole sweep."""
+
+    @property
+    def optimizers(self) -> list[str]:
+        """The labels of the whole sweep, so that a filter changes no colour."""
+
+    @property
+    def option_columns(self) -> list[str]:
+        """Every option of the sweep's optimizers, as `optimizer.NAME`."""
+
+    def frame(self, columns: Sequence[str]) -> pl.DataFrame:
+        """The done runs, in run order. Enums are text, and a non-finite number is null.
+
+        A column is a field of `Run`, or an option such as `optimizer.momentum`.
+        """
+
+    def traces(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each done run's id and its points, a column for each of `TRACE_COLUMNS`."""

@@ -1,0 +1,192 @@
+"""The median path of each group's runs, with the band between its quartiles."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
+from optsweep_core.analysis.figures.styles import Style
+from optsweep_core.analysis.grouping import grouped, numbered, parts
+from optsweep_core.analysis.labels import group_text
+from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.domain.fields import AUTO
+from optsweep_core.domain.runs import TRACE_COLUMNS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A choice's column in a trace, and its axis title.
+METRICS = {
+    "gap": ("relative_gap", "Relative gap"),
+    "loss": ("loss", "Loss"),
+    "gradient_norm": ("gradient_norm", "Gradient norm"),
+}
+WORK = {"passes": ("data_passes", "Data passes"), "steps": ("step", "Steps")}
+LOSS = TRACE_COLUMNS.index("loss")
+MOST_GROUPS = 2000
+MOST_POINTS = 64
+# A diverged run is followed until its loss is this many times its start.
+RUNAWAY = 1e3
+# Curves go no further than this below their start: the rest is rounding.
+DECADES_SHOWN = 16
+TINY = np.finfo(float).tiny
+
+
+def _find(query: Query) -> Finding:
+    by = query.optimizer_and("condition_number")
+    metric, work = query.parameters["metric"], query.parameters["x"]
+    budget = "data_passes" if work == "passes" else "steps_taken"
+    runs = query.load(*by, "id", budget, "optimal_loss")
+    gapless = runs["optimal_loss"].null_count()
+    if metric == AUTO:
+        metric = "loss" if gapless else "gap"
+    if metric == "gap" and gapless:
+        runs = query.with_gaps(runs)
+
+    groups = grouped(runs, by, runs=pl.len(), budget=pl.max(budget).fill_null(0))
+    query.limit(groups.height, MOST_GROUPS)
+    curves = [_Curves(count, end) for count, end in groups.select("runs", "budget").rows()]
+    members = numbered(runs, groups, by)
+    homes = dict(zip(members["id"], members.select("group", "diverged").rows(), strict=True))
+    x, y = (TRACE_COLUMNS.index(name) for name in (WORK[work][0], METRICS[metric][0]))
+    with np.errstate(all="ignore"):
+        for run, trace in query.source.traces():
+            if home := homes.get(run):
+                curves[home[0]].add(_until_lost(trace) if home[1] else trace, x, y, home[1])
+        points = [curve.quartiles(WORK[work][0]) for curve in curves]
+
+    places = np.repeat(np.arange(groups.height), [part.height for part in points])
+    table = pl.concat(points).with_columns(groups[name][places] for name in by)
+    table = table.select(*by, pl.exclude(by), metric=pl.lit(metric))
+    query.notes.append(
+        "A run that has ended keeps its last value. One that has diverged counts as infinite."
+    )
+    return Finding(by, table, partial(_draw, table=table, by=by, work=work, metric=metric))
+
+
+def _until_lost(trace: np.ndarray) -> np.ndarray:
+    loss = trace[:, LOSS]
+    lost = ~(loss <= RUNAWAY * loss[0])
+    return trace[: lost.argmax() + 1] if lost.any() else trace
+
+
+class _Curves:
+    """One group's traces, resampled as they arrive, so that none is kept whole."""
+
+    def __init__(self, count: int, end: float) -> None:
+        if end < MOST_POINTS:
+            grid = np.arange(end)
+        else:
+            half = MOST_POINTS // 2
+            grid = np.r_[np.linspace(0, end, half), np.geomspace(1, end, half)].round()
+        self.grid = np.unique(np.r_[grid[grid < end], end]).astype(float)
+        self.values = np.empty((count, len(self.grid)))
+        self.size = 0
+        self.losses: list[float] = []
+
+    def add(self, trace: np.ndarray, x: int, y: int, diverged: bool) -> None:
+        logarithms = np.log(np.maximum(trace[:, y], TINY))
+        row = self.values[self.size] = np.interp(self.grid, trace[:, x], logarithms)
+        if diverged:
+            # It ends on the first point of the grid that it does not pass.
+            last = min(int(self.grid.searchsorted(trace[-1, x])), len(row) - 1)
+            self.values[self.size, last + 1 :] = np.inf
+            self.losses.append(self.grid[last])
+        self.size += 1
+
+    def quartiles(self, work: str) -> pl.DataFrame:
+        values = np.exp(np.sort(self.values, axis=0))
+        values[values < 2 * TINY] = 0
+        columns = {
+            work: self.grid,
+            "runs": np.full(len(self.grid), self.size),
+            "diverged": np.searchsorted(np.sort(self.losses), self.grid, side="right"),
+        }
+        for name, share in (("median", 0.5), ("lower_quartile", 0.25), ("upper_quartile", 0.75)):
+            # numpy's quantile is NaN next to an infinite value, even one that has no weight.
+            rank, weight = divmod(share * (self.size - 1), 1)
+            pair = values[int(rank) : int(rank) + 2]
+            columns[name] = pair[0] * (1 - weight) + pair[1] * weight if weight else pair[0]
+        finite = (pl.when(pl.col(pl.Float64).is_finite()).then(pl.col(pl.Float64)),)
+        return pl.DataFrame(columns).with_columns(finite)
+
+
+def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric: str) -> None:
+    work, x_title = WORK[work]
+    series, facets = series_and_facets(by)
+    styles = canvas.styles(table, series)
+    starts = logs(table.filter(pl.col(work) == 0)["median"])
+    floor, ceiling = span(starts)
+    floor -= DECADES_SHOWN
+    shown = logs(table.select("median", "lower_quartile").to_numpy())
+    bottom, top = span(np.maximum(shown, floor), starts)
+    if table["diverged"].sum():
+        top = min(top, max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"]))))
+    ends = grouped(table, by, end=pl.max(work))["end"].to_numpy()
+    # Methods whose steps differ much in cost share a panel only on a log axis.
+    logarithmic = ends.max() > 8 * max(np.median(ends[ends > 0]) if ends.any() else 1, 1)
+
+    titles = (x_title, METRICS[metric][1])
+    for panel, rows in canvas.facets(table, facets, titles, height=2.5):
+        log_axis(panel, "y", (bottom, top))
+        if logarithmic:
+            log_axis(panel, "x", (-0.05, span(logs(ends), np.zeros(1))[1]), most=5)
+        else:
+            panel.set_xlim(0, 1.04 * max(ends.max(), 1))
+            panel.locator_params(axis="x", nbins=5, integer=True)
+        for group, curve in parts(rows, series):
+            x = np.maximum(logs(curve[work]), -0.3) if logarithmic else curve[work].to_numpy()
+            _draw_curve(canvas, panel, curve, x, group_text(group), styles[group_text(group)])
+    canvas.explain("Lines are medians, and bands run between the quartiles.")
+
+
+def _draw_curve(
+    canvas: Canvas, panel: "Axes", curve: pl.DataFrame, x: np.ndarray, label: str, style: Style
+) -> None:
+    bottom, top = panel.get_ylim()
+    median, lower, upper = (
+        np.maximum(logs(curve[name]), bottom)
+        for name in ("median", "lower_quartile", "upper_quartile")
+    )
+    alive = ~np.isnan(median)
+    lost = np.diff(curve["diverged"].to_numpy(), prepend=0) > 0
+    last = int(alive.sum()) - 1
+    ends_lost = last >= 0 and 2 * curve["diverged"][-1] >= curve["runs"][0]
+    (line,) = panel.plot(
+        x,
+        median,
+        color=style.colour,
+        ls=style.dash,
+        marker=style.marker,
+        markevery=[] if ends_lost or last < 0 else [last],
+        ms=4,
+    )
+    canvas.name(label, line)
+    band = np.fmin(upper, top)
+    panel.fill_between(x, lower, band, alive, color=style.colour, alpha=0.14, lw=0)
+    mark = {"color": style.colour, "clip_on": False, "zorder": 4}
+    if ends_lost:
+        # Where the line leaves the panel, if it does before its end.
+        leaves = median[last] > top and last > 0
+        place = np.interp(top, median[last - 1 : last + 1], x[last - 1 : last + 1]) if leaves else 0
+        panel.plot(place if leaves else x[last], min(median[last], top), "x", ms=6, mew=1.6, **mark)
+        lost[last] = False
+    if lost.any():
+        panel.plot(x[lost], np.full(lost.sum(), top), "x", ms=3, mew=0.8, **mark)
+    if curve["diverged"][-1]:
+        canvas.explain(
+            "A large × ends a line once half its runs have diverged; "
+            "small ones on the top edge mark where other runs did."
+        )
+
+
+CONVERGENCE = Kind(
+    "convergence",
+    "Convergence",
+    "The gap, the loss or the gradient norm against work, as a median with a quartile band.",
+    _find,
+    {"metric": (AUTO, *METRICS), "x": tuple(WORK)},
+)

@@ -1,0 +1,82 @@
+"""What each optimizer spends, beside how often it fails. Counted work comes before seconds."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis, span
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.groups import INTERVALS
+from optsweep_core.analysis.figures.rows import row_labels, row_panels
+from optsweep_core.analysis.figures.styles import INK
+from optsweep_core.analysis.grouping import grouped
+from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import number_text, percent
+from optsweep_core.analysis.query import CLOCK, Finding, Kind, Query
+
+MEASURES = ("gradient_evaluations", "data_passes", "seconds")
+
+
+def _find(query: Query) -> Finding:
+    by = query.groups("optimizer")
+    runs = query.load(*by, *MEASURES, *CLOCK)
+    by = [*by, *query.clocks(runs)]
+    shared = {name: pl.first(name) for name in CLOCK if name not in by}
+    counts = grouped(runs, by, runs=pl.len(), diverged=pl.sum("diverged"), **shared)
+    values = estimates(
+        runs,
+        by,
+        rates={"divergence_rate": pl.col("diverged")},
+        means={f"mean_{name}": pl.col(name) for name in MEASURES},
+    )
+    table = pl.concat([counts.drop(shared), values], how="horizontal")
+    table = table.with_columns(counts[name] for name in reversed(shared))
+    if runs["diverged"].any():
+        query.notes.append("Means are over all runs, and a run ends at its first non-finite loss.")
+    return Finding(by, table, partial(_draw, table=table, by=by))
+
+
+def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
+    passes, seconds, rates = row_panels(canvas, row_labels(table, by), 3)
+    names = table["optimizer"] if "optimizer" in by else [None] * table.height
+    styles = [canvas.optimizer(name) for name in names]
+    places = np.arange(table.height)
+    bases = " or ".join(table["seconds_basis"].drop_nulls().unique().sort())
+    for panel, name, title in (
+        (passes, "mean_data_passes", "Mean data passes"),
+        (seconds, "mean_seconds", f"Mean seconds\n({bases})"),
+    ):
+        mean, low, high = (logs(table[name + end]) for end in ("", "_low", "_high"))
+        left, right = span(mean, high)
+        log_axis(panel, "x", (left, right + 0.35 * (right - left)), most=4)
+        panel.hlines(places, np.maximum(low, left), high, INK, lw=0.8)
+        for place, style, value in zip(places, styles, table[name], strict=True):
+            x = max(mean[place], left)
+            panel.plot(x, place, style.marker, color=style.colour)
+            if value is not None:
+                end = (np.fmax(x, high[place]), place)
+                text = number_text(value)
+                panel.annotate(text, end, (5, 0), textcoords="offset points", va="center", size=6.5)
+        panel.set_xlabel(title)
+
+    rate, low, high = (table[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high"))
+    rates.barh(places, rate, 0.6, color=[style.colour for style in styles])
+    rates.hlines(places, low, high, INK, lw=0.8)
+    for place, share, end in zip(places, rate, np.fmax(rate, high), strict=True):
+        rates.text(end + 0.03, place, percent(share), va="center", size=6.5)
+    share_axis(rates, "x", 1.25, ticks=3)
+    rates.set_xlabel("Divergence rate")
+    if not np.isnan(low).all():
+        canvas.explain(INTERVALS)
+    if "hardware" not in by and table["hardware"][0]:
+        canvas.explain(f"Hardware: {table['hardware'][0]}.")
+
+
+COST = Kind(
+    "cost",
+    "Cost and divergence",
+    "Mean gradient evaluations, data passes and seconds a run, beside the divergence rate.",
+    _find,
+    ruled=True,
+)

@@ -1,0 +1,114 @@
+"""Dolan–Moré performance profiles: the share of problems solved within τ times the best cost."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.effort import METRICS, efforts
+from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.grouping import ordered, parts, within
+from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import counted, group_text, percent
+from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
+from optsweep_core.domain.factors import STEP_FACTORS
+
+MOST_GROUPS = 500
+MOST_STEPS = 50
+
+
+def _find(query: Query) -> Finding:
+    by, problem, costs, unit = efforts(query)
+    solver = [name for name in by if name.startswith("optimizer") or name in STEP_FACTORS]
+    facets = [name for name in by if name not in solver]
+    query.limit(costs.n_unique(by), MOST_GROUPS)
+
+    contest = [*facets, *problem]
+    entered = within(pl.len(), contest) == within(pl.struct(solver).n_unique(), facets)
+    fair = costs.filter(entered)
+    if fair.is_empty():
+        raise Unanswerable("No problem has a done run of every optimizer.")
+    if left_out := costs.n_unique(contest) - fair.n_unique(contest):
+        query.notes.append(f"{counted(left_out, 'problem')} left out, lacking an optimizer's run.")
+    cost, best = pl.col("cost"), within(pl.min("cost"), contest)
+    # A problem solved at its start costs nothing, and 0/0 is a tie.
+    fair = fair.with_columns(ratio=pl.when(cost == best).then(1.0).otherwise(cost / best))
+
+    curves = [_curve(rows, by) for _, rows in parts(fair, by)]
+    table = ordered(pl.concat(curves), by)
+    query.notes.append("A problem that an optimizer never solved counts against it at every τ.")
+    draw = partial(_draw, table=table, solver=solver, facets=facets, unit=unit)
+    return Finding(by, table, draw, None if facets else _verdict(table, solver, unit))
+
+
+def _curve(problems: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    """A row at each τ where the share rises. Past `MOST_STEPS` of them, at evenly spaced ones."""
+    ratios = problems["ratio"].filter(problems["ratio"].is_finite()).to_numpy()
+    taus = np.unique(np.r_[1.0, ratios])
+    if len(taus) > MOST_STEPS:
+        taus = np.unique(
+            np.r_[1.0, np.quantile(ratios, np.linspace(0, 1, MOST_STEPS), method="lower")]
+        )
+    steps = pl.DataFrame({"tau": taus})
+    trials = steps.join(problems.select("seed", "seeded", "ratio"), how="cross")
+    solved = (pl.col("ratio") <= pl.col("tau")).fill_null(False)
+    failed = problems["cost"].null_count()
+    counts = problems.head(1).select(*by, problems=problems.height, failed=failed)
+    return counts.join(
+        steps.hstack(estimates(trials, ["tau"], rates={"share": solved})), how="cross"
+    )
+
+
+def _verdict(table: pl.DataFrame, solver: list[str], unit: str) -> str:
+    first = table.filter(tau=1).sort(
+        "share", -pl.col("failed"), descending=True, maintain_order=True
+    )
+    winner = first.row(0, named=True)
+    if not winner["share"]:
+        return "No run reached the tolerance: allow more steps, or a looser tolerance."
+    name = group_text({factor: winner[factor] for factor in solver})
+    return (
+        f"{name} needs the fewest {unit} on {percent(winner['share'])} of "
+        f"{counted(winner['problems'], 'problem')}, and fails on {winner['failed']:,}."
+    )
+
+
+def _draw(
+    canvas: Canvas, table: pl.DataFrame, solver: list[str], facets: list[str], unit: str
+) -> None:
+    styles = canvas.styles(table, solver)
+    right = max(1.08 * logs(table["tau"]).max(), np.log10(2.2))
+    titles = ("τ, cost over the best optimizer's", "Problems solved within τ")
+    for panel, rows in canvas.facets(table, facets, titles):
+        log_axis(panel, "x", (0, right), most=5 if facets else 8)
+        share_axis(panel, "y")
+        panel.set_ylim(-0.02, 1.02)
+        for place, (group, curve) in enumerate(parts(rows, solver)):
+            label = group_text(group)
+            style = styles[label]
+            x = np.r_[logs(curve["tau"]), right]
+            share, low, high = (
+                np.pad(curve[name].to_numpy(), (0, 1), mode="edge")
+                for name in ("share", "share_low", "share_high")
+            )
+            panel.step(x, share, where="post", color=style.colour, ls=style.dash)
+            # Staggered markers keep curves that lie on one another in sight.
+            marks = right * (np.arange(3) + (place + 0.5) / len(styles)) / 3
+            heights = share[x.searchsorted(marks, side="right") - 1]
+            (mark,) = panel.plot(marks, heights, style.marker, color=style.colour, ms=4, zorder=3)
+            failed = f" (fails {curve['failed'][0]:,})" if not facets else ""
+            canvas.name(label + failed, mark)
+            if not np.isnan(low).all() and len(styles) <= 6:
+                panel.fill_between(x, low, high, step="post", color=style.colour, alpha=0.1, lw=0)
+                canvas.explain("Bands are 95% intervals over seeds.")
+    canvas.explain(f"Cost is in {unit} to the tolerance.")
+
+
+PROFILE = Kind(
+    "profile",
+    "Performance profile",
+    "The share of problems that each optimizer solves within a factor τ of the best one's cost.",
+    _find,
+    {"metric": tuple(METRICS)},
+)

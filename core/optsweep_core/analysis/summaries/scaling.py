@@ -1,0 +1,133 @@
+"""How the cost of reaching the tolerance grows with κ, samples or features."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.effort import METRICS, efforts
+from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
+from optsweep_core.analysis.grouping import grouped, parts, within
+from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import axis_title, group_text, listed
+from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.fields import AUTO
+
+SIZES = ("condition_number", "n_samples", "n_features")
+COST = pl.col("cost")
+
+
+def _find(query: Query) -> Finding:
+    x = query.parameters["x"]
+    if x == AUTO:
+        free = [name for name in SIZES if name not in query.groups()]
+        x = next((name for name in free if name in query.factors), (*free, *SIZES)[0])
+    if x in query.groups():
+        raise Invalid(f"{x} is the factor x of the fit", field="by", fix="Leave it out")
+    by, problem, costs, unit = efforts(query, x)
+    if costs[x].n_unique() < 2:
+        raise Unanswerable(f"An exponent needs two values of {x}: vary it, or choose another x.")
+
+    # Problems that differ in x alone form a line with an intercept of its own. So a problem
+    # that was never solved takes nothing from the others' slope by being dear throughout.
+    line = [*by, *(name for name in problem if name != x)]
+    log_x, log_cost = (
+        pl.when(COST > 0).then(pl.col(x).log10()),
+        pl.when(COST > 0).then(COST.log10()),
+    )
+    costs = costs.with_columns(
+        log_cost=log_cost,
+        across=log_x - within(log_x.mean(), line),
+        up=log_cost - within(log_cost.mean(), line),
+    )
+    across, up = pl.col("across"), pl.col("up")
+    slope = pl.when(across.abs() > 1e-12).then(up / across)
+    fits = estimates(costs, by, means={"exponent": slope}, weight=across**2, signed=True)
+    counts = grouped(
+        costs,
+        by,
+        x=pl.lit(x),
+        cost=pl.lit(unit),
+        problems=pl.len(),
+        reached=COST.count(),
+        unreached=COST.null_count(),
+    )
+    table = counts.hstack(fits)
+    if table["unreached"].sum():
+        query.notes.append(
+            "Unreached problems have no cost to fit. Where they are the harder ones, "
+            "the true exponent may be higher."
+        )
+    points = grouped(costs, [*by, x], log_cost=pl.mean("log_cost"), unreached=COST.null_count())
+    draw = partial(_draw, table=table, points=points, by=by, x=x, unit=unit)
+    return Finding(by, table, draw, _verdict(table, by, x, unit))
+
+
+def _verdict(table: pl.DataFrame, by: list[str], x: str, unit: str) -> str:
+    def named(row: dict[str, float]) -> str:
+        return group_text({name: row[name] for name in by})
+
+    fitted = table.drop_nulls("exponent")
+    if fitted.is_empty():
+        return f"No optimizer reached the tolerance at two values of {x}: allow more steps."
+    powers = listed(
+        f"{row['exponent']:.2f} for {named(row)}" for row in fitted.iter_rows(named=True)
+    )
+    verdict = f"The exponent of {unit} to tolerance against {x} is {powers}"
+    if unfitted := [named(row) for row in table.filter(pl.col("exponent").is_null()).to_dicts()]:
+        verdict += f"; {listed(unfitted)} reached it too seldom for a fit"
+    return f"{verdict}."
+
+
+def _draw(
+    canvas: Canvas, table: pl.DataFrame, points: pl.DataFrame, by: list[str], x: str, unit: str
+) -> None:
+    series, facets = series_and_facets(by)
+    styles = canvas.styles(table, series)
+    bottom, top = span(points["log_cost"].to_numpy())
+    left, right = span(logs(points[x]))
+    # A strip above the costs holds the problems that were never solved.
+    strip = top + 0.05 * (top - bottom)
+    points = points.join(table.select(*by, "exponent"), by, nulls_equal=True, maintain_order="left")
+    titles = (axis_title(x), f"{unit.capitalize()} to tolerance")
+    for panel, rows in canvas.facets(points, facets, titles):
+        log_axis(panel, "x", (left, right), most=5 if facets else 8)
+        log_axis(panel, "y", (bottom, top))
+        if points["log_cost"].is_null().all():
+            panel.set_yticks([])
+        if table["unreached"].sum():
+            panel.set_ylim(bottom, 2 * strip - top)
+            panel.axhspan(top, 2 * strip - top, color="#F3F3F3", lw=0, zorder=0)
+        for place, (group, own) in enumerate(parts(rows, series)):
+            label, exponent = group_text(group), own["exponent"][0]
+            style = styles[label]
+            across, up = logs(own[x]), own["log_cost"].to_numpy()
+            solved, missed = ~np.isnan(up), own["unreached"].to_numpy() > 0
+            look = {"color": style.colour, "marker": style.marker, "ls": "none"}
+            (mark,) = panel.plot(across[~missed], up[~missed], **look)
+            panel.plot(across[missed], up[missed], mfc="white", **look)
+            nudge = (place - (len(styles) - 1) / 2) * (right - left) * min(0.02, 0.1 / len(styles))
+            lost = across[~solved] + nudge
+            panel.plot(lost, np.full(len(lost), strip), "x", color=style.colour, mew=1.3)
+            if exponent is not None:
+                ends = across[solved][[0, -1]]
+                fit = up[solved].mean() + exponent * (ends - across[solved].mean())
+                panel.plot(ends, fit, color=style.colour, ls=style.dash, lw=1, zorder=1)
+            power = "no fit" if exponent is None else f"{exponent:.2f}"
+            canvas.name(label if facets else f"{label}: {power}", mark)
+    canvas.explain("Points are geometric means, and lines have the fitted exponent.")
+    if table["unreached"].sum():
+        canvas.explain(
+            "A point is hollow if some runs never reached the tolerance, and × if none did."
+        )
+
+
+SCALING = Kind(
+    "scaling",
+    "Scaling of cost",
+    "The exponent with which the cost of reaching the tolerance grows with κ, samples or features.",
+    _find,
+    {"x": (AUTO, *SIZES), "metric": tuple(METRICS)},
+)
