@@ -1,0 +1,181 @@
+"""Hands pending runs to workers, each under a lease on the database's clock."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Integer, bindparam, func, literal_column, select, update
+
+from optsweep_core.domain.factors import Controls, Factors
+from optsweep_core.domain.runs import RunState
+from optsweep_core.domain.scheduling import Lane, device_kind, why_unserved
+from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.tables import (
+    IS_ACTIVE,
+    dataset_uses,
+    datasets,
+    definitions,
+    in_state,
+    runs,
+    sweeps,
+)
+from optsweep_core.storage.workers import live_offers
+
+FACTOR_NAMES = tuple(Factors.model_fields)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a worker must know of a sweep. None of it ever changes."""
+
+    id: int
+    owner: str
+    controls: Controls
+    lanes: list[Lane]
+    runs_per_problem: int
+    dataset_digests: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One attempt at one run."""
+
+    run_id: int
+    attempt: int
+    ordinal: int
+    sweep: Assignment
+    factors: Factors
+
+    @property
+    def dataset_digest(self) -> str | None:
+        return self.factors.dataset and self.sweep.dataset_digests[self.factors.dataset]
+
+
+ACTIVE = select(sweeps.c.id, sweeps.c.code_version).where(IS_ACTIVE)
+THIS_SWEEP = runs.c.sweep_id == bindparam("sweep")
+PENDING = (
+    select(runs.c.id)
+    .where(THIS_SWEEP, runs.c.lane == bindparam("in_lane"), in_state(RunState.PENDING))
+    .order_by(runs.c.ordinal)
+)
+WAITING = select(func.count()).select_from(PENDING.limit(bindparam("most")).subquery())
+
+
+def active_sweeps(db: Database) -> dict[int, str]:
+    """Each unfinished sweep, with the code version that its runs require."""
+    with db.connect() as connection:
+        return dict(connection.execute(ACTIVE).all())
+
+
+def assignment(db: Database, sweep_id: int) -> Assignment | None:
+    own = definitions.c
+    query = select(sweeps.c.owner, own.controls, own.lanes, own.runs_per_problem).join(definitions)
+    used = select(dataset_uses.c.reference, datasets.c.digest).join(datasets)
+    with db.connect() as connection:
+        digests = connection.execute(used.where(dataset_uses.c.sweep_id == sweep_id)).all()
+        row = connection.execute(query.where(sweeps.c.id == sweep_id)).first()
+    return row and Assignment(
+        id=sweep_id,
+        owner=row.owner,
+        controls=Controls.model_validate(row.controls),
+        lanes=[Lane(*lane) for lane in row.lanes],
+        runs_per_problem=row.runs_per_problem,
+        dataset_digests={use.reference: use.digest for use in digests},
+    )
+
+
+def _claim_statement() -> Any:
+    """Drawing a problem can cost more than its runs, so slots keep to their own problems.
+
+    A slot takes the next run of the problem it has, else one of a problem past all that are
+    being run, else any. Both databases evaluate COALESCE lazily, so one row is locked.
+    """
+    block = bindparam("runs_per_problem", type_=Integer)
+
+    def first_pending(*conditions: Any) -> Any:
+        first = PENDING.where(*conditions).limit(literal_column("1"))
+        first = first.with_for_update(skip_locked=True)
+        return first.correlate(None).scalar_subquery()
+
+    furthest = select(func.max(runs.c.ordinal)).where(THIS_SWEEP, in_state(RunState.RUNNING))
+    untouched = (furthest.correlate(None).scalar_subquery() // block + 1) * block
+    chosen = func.coalesce(
+        first_pending(runs.c.ordinal >= bindparam("start"), runs.c.ordinal < bindparam("stop")),
+        first_pending(runs.c.ordinal >= untouched),
+        first_pending(),
+    )
+    return (
+        update(runs)
+        .where(runs.c.id == select(chosen).scalar_subquery())
+        .values(
+            state=RunState.RUNNING.value,
+            attempt=runs.c.attempt + 1,
+            worker_id=bindparam("worker"),
+            lease_until=Now() + bindparam("lease_seconds"),
+            deadline=Now() + bindparam("run_seconds"),
+        )
+        .returning(runs.c.id, runs.c.attempt, runs.c.ordinal, *runs.c[FACTOR_NAMES])
+    )
+
+
+CLAIM = _claim_statement()
+
+
+def claim(
+    db: Database,
+    sweep: Assignment,
+    lane: int,
+    *,
+    after: int | None,
+    worker_id: str,
+    lease_seconds: float,
+    run_seconds: float,
+) -> Claim | None:
+    """Take a pending run of this lane. `after` is the ordinal that this slot took last."""
+    block = sweep.runs_per_problem
+    parameters = {
+        "sweep": sweep.id,
+        "in_lane": lane,
+        "runs_per_problem": block,
+        "start": 0 if after is None else after + 1,
+        "stop": 0 if after is None else (after // block + 1) * block,
+        "worker": worker_id,
+        "lease_seconds": lease_seconds,
+        "run_seconds": run_seconds,
+    }
+    with db.connect() as connection:
+        rows = connection.execute(CLAIM, parameters).all()
+    if not rows:
+        return None
+    run_id, attempt, ordinal, *values = rows[0]
+    factors = dict(zip(FACTOR_NAMES, values, strict=True))
+    factors["optimizer_options"] = json.loads(factors["optimizer_options"])
+    return Claim(run_id, attempt, ordinal, sweep, Factors.model_validate(factors))
+
+
+def count_pending(connection: Connection, sweep_id: int, lane: int, most: int = 1) -> int:
+    """How many runs wait in this lane, counted no further than `most`."""
+    parameters = {"sweep": sweep_id, "in_lane": lane, "most": most}
+    count: int = connection.execute(WAITING, parameters).scalar_one()
+    return count
+
+
+def demand(db: Database, per_slot: int) -> dict[str, int]:
+    """For each kind of device, the runs that live workers could start soon."""
+    own = definitions.c
+    active = select(sweeps.c.id, sweeps.c.code_version, own.controls, own.lanes).join(definitions)
+    wanted: Counter[str] = Counter()
+    with db.connect() as connection:
+        unfinished = connection.execute(active.where(IS_ACTIVE)).all()
+        offers = (
+            [o for o, private, _ in live_offers(connection) if not private] if unfinished else []
+        )
+        slots = Counter(device_kind(offer.device) for offer in offers)
+        for sweep in unfinished:
+            for index, lane in enumerate(map(Lane._make, sweep.lanes)):
+                room = per_slot * slots[lane.device] - wanted[lane.device]
+                hardware = sweep.controls["hardware"]
+                if room and not why_unserved(offers, lane, hardware, sweep.code_version):
+                    wanted[lane.device] += count_pending(connection, sweep.id, index, room)
+    return dict(+wanted)

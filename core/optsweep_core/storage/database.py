@@ -1,0 +1,143 @@
+"""Connections to SQLite or PostgreSQL, which behave alike from here on.
+
+Connections autocommit, so a lone statement is one round trip and holds no lock once it
+returns. Anything more begins its transaction explicitly.
+"""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.settings import Settings
+
+OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+"""The errors after which the same call may succeed."""
+
+# As many connections as the API has threads.
+POOL = {"pool_size": 5, "max_overflow": 35}
+
+
+class Now(FunctionElement[float]):
+    """The database's clock in seconds since 1970. Leases trust no worker's own."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+class Database:
+    def __init__(self, settings: Settings, *, pre_ping: bool = True) -> None:
+        """Without `pre_ping`, the caller retries after a restart of the database."""
+        try:
+            url = make_url(settings.database)
+        except (exc.ArgumentError, ValueError):
+            url = make_url("unknown://")
+        self.sqlite = url.get_backend_name() == "sqlite"
+        arguments: dict[str, Any]
+        if self.sqlite and url.database and url.database != ":memory:":
+            Path(url.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            arguments = {"timeout": 30}
+            setup = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON"]
+        elif url.get_backend_name() in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+            arguments = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
+            setup = [
+                # A frozen client must not hold its row locks for ever.
+                f"SET idle_in_transaction_session_timeout = {int(settings.lease_seconds * 1000)}",
+                # Every query has its index, and statistics lag far behind a queue's contents.
+                "SET enable_seqscan = off",
+                "SET enable_bitmapscan = off",
+                "SET jit = off",
+            ]
+        else:
+            fix = "Use sqlite:///path/to/file.db or postgresql://user:password@host/database"
+            raise Invalid("not a usable database", field="OPTSWEEP_DATABASE_URL", fix=fix)
+
+        self.engine = create_engine(
+            url,
+            connect_args=arguments,
+            isolation_level="AUTOCOMMIT",
+            pool_pre_ping=pre_ping and not self.sqlite,
+            hide_parameters=True,
+            **POOL,
+        )
+
+        @event.listens_for(self.engine, "connect")
+        def prepare(connection: Any, _: Any) -> None:
+            for statement in setup:
+                connection.execute(statement)
+
+    def connect(self) -> Connection:
+        """For statements that each stand alone."""
+        return self.engine.connect()
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.engine.begin() as connection:
+            # A plain BEGIN that goes on to write ignores SQLite's busy timeout.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "BEGIN")
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For reads that must agree with each other. It blocks no writer."""
+        with self.engine.begin() as connection:
+            if self.sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            yield connection
+
+    def insert_rows(
+        self, connection: Connection, table: Table, names: Sequence[str], rows: list[Any]
+    ) -> None:
+        """Insert tuples by the driver's bulk path, several times as fast as `insert()`."""
+        target = f"{table.name} ({', '.join(names)})"
+        if self.sqlite:
+            marks = ", ".join("?" * len(names))
+            connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", rows)
+            return
+        driver_error = connection.dialect.loaded_dbapi.OperationalError
+        try:
+            cursor = connection.connection.cursor()
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        except driver_error as error:
+            connection.invalidate()
+            raise exc.OperationalError("COPY", None, error) from error
+
+    def ping(self) -> None:
+        with self.connect() as connection:
+            connection.exec_driver_sql("SELECT 1 FROM sweeps LIMIT 1").all()
+
+    def is_write_locked(self) -> bool:
+        """Whether someone has kept SQLite's one write lock for the last two seconds."""
+        if not self.sqlite:
+            return False
+        with closing(sqlite3.connect(str(self.engine.url.database), timeout=2)) as connection:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError:
+                return True
+        return False
+
+    def close(self) -> None:
+        self.engine.dispose()

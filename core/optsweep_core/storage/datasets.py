@@ -1,0 +1,111 @@
+"""Data sets live in SQL, in chunks, so that workers need no shared disk."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import exc, insert, select, update
+
+from optsweep_core.domain.datasets import Dataset
+from optsweep_core.domain.errors import Conflict, NotFound, Unavailable, nearest, shown
+from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.tables import dataset_chunks, dataset_uses, datasets
+
+CHUNK_BYTES = 4 * 2**20
+NAMED = datasets.c.name.is_not(None)
+
+
+def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> None:
+    """Keep `table`, which is [X y] in C order. The data set is hidden until it is whole."""
+    content = np.ascontiguousarray(table, "<f8").data.cast("B")
+    this = update(datasets).where(datasets.c.id == dataset.id, datasets.c.touched_at > 0)
+    row = {"id": dataset.id, "digest": dataset.digest, "document": dataset.model_dump(mode="json")}
+    with db.connect() as connection:
+        connection.execute(insert(datasets).values(touched_at=Now(), **row))
+    for position, start in enumerate(range(0, len(content), CHUNK_BYTES)):
+        chunk = {"position": position, "content": bytes(content[start : start + CHUNK_BYTES])}
+        with db.transaction() as connection:
+            if not connection.execute(this.values(touched_at=Now())).rowcount:
+                raise Unavailable("The upload stalled", fix="Upload it again")
+            connection.execute(insert(dataset_chunks), {"dataset_id": dataset.id, **chunk})
+    with db.connect() as connection:
+        try:
+            if not connection.execute(this.values(name=dataset.name)).rowcount:
+                raise Unavailable("The upload stalled", fix="Upload it again")
+        except exc.IntegrityError:
+            cause = f"a data set is already called {dataset.name!r}"
+            raise Conflict(cause, field="name", fix="Choose another name") from None
+
+
+def list_datasets(db: Database) -> list[Dataset]:
+    query = select(datasets.c.document).where(NAMED).order_by(datasets.c.touched_at.desc())
+    with db.connect() as connection:
+        return [Dataset.model_validate(document) for document in connection.scalars(query)]
+
+
+def get(db: Database, reference: str) -> Dataset:
+    """By id or by name."""
+    matches = (datasets.c.id == reference) | (datasets.c.name == reference)
+    with db.connect() as connection:
+        if document := connection.scalar(select(datasets.c.document).where(NAMED, matches)):
+            return Dataset.model_validate(document)
+        names = connection.scalars(select(datasets.c.name).where(NAMED)).all()
+    fix = nearest(reference, names) if names else "Upload it first"
+    raise NotFound(f"There is no data set {shown(reference)}", fix=fix)
+
+
+def delete(db: Database, dataset_id: str) -> None:
+    users = select(dataset_uses.c.sweep_id).where(dataset_uses.c.dataset_id == dataset_id)
+    this = datasets.c.id == dataset_id
+    with db.transaction() as connection:
+        # The lock makes a submission that names this data set come wholly before or after.
+        connection.execute(select(datasets.c.id).where(this).with_for_update())
+        if sweep_ids := connection.scalars(users.distinct().limit(10)).all():
+            cause = f"The data set is used by sweep {', '.join(map(str, sorted(sweep_ids)))}"
+            raise Conflict(cause, fix="Delete those sweeps first")
+        connection.execute(update(datasets).where(this).values(name=None, touched_at=0))
+
+
+def purge(db: Database, stalled_seconds: float) -> bool:
+    """Free some of a deleted data set, or of one whose upload died. False if none is left."""
+    doomed = ~NAMED & (datasets.c.touched_at < Now() - stalled_seconds)
+    with db.connect() as connection:
+        dataset_id = connection.scalar(select(datasets.c.id).where(doomed).limit(1))
+        if dataset_id is None:
+            return False
+        this = datasets.c.id == dataset_id
+        if connection.execute(update(datasets).where(this, doomed).values(touched_at=0)).rowcount:
+            own = dataset_chunks.c.dataset_id == dataset_id
+            some = dataset_chunks.c.position.in_(
+                select(dataset_chunks.c.position).where(own).limit(4)
+            )
+            if not connection.execute(dataset_chunks.delete().where(own, some)).rowcount:
+                connection.execute(datasets.delete().where(this))
+    return True
+
+
+def chunks(db: Database, dataset_id: str) -> Iterator[bytes]:
+    query = select(dataset_chunks.c.content).where(dataset_chunks.c.dataset_id == dataset_id)
+    position = 0
+    while True:
+        with db.connect() as connection:
+            content = connection.scalar(query.where(dataset_chunks.c.position == position))
+        if content is None:
+            return
+        yield content
+        position += 1
+
+
+def load(db: Database, digest: str) -> NDArray[np.float64]:
+    """The table [X y] of a data set with this digest."""
+    query = select(datasets.c.document).where(NAMED, datasets.c.digest == digest)
+    with db.connect() as connection:
+        dataset = Dataset.model_validate(connection.execute(query.limit(1)).scalar_one())
+    table = np.empty((dataset.n_samples, dataset.n_features + 1), "<f8")
+    content, filled = table.data.cast("B"), 0
+    for chunk in chunks(db, dataset.id):
+        content[filled : filled + len(chunk)] = chunk
+        filled += len(chunk)
+    if filled != table.nbytes:
+        raise NotFound(f"The data set {dataset.name!r} was deleted while it was read")
+    return table

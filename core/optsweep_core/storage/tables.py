@@ -1,0 +1,175 @@
+"""The schema. Factor and result columns follow from the domain's models."""
+
+from typing import Any, get_args
+
+from pydantic import BaseModel
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    literal_column,
+    text,
+)
+
+from optsweep_core.domain.factors import Factors
+from optsweep_core.domain.runs import Result, RunState
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# Only INTEGER counts up by itself in SQLite, where it has 64 bits.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+SQL_TYPES: dict[Any, Any] = {bool: Boolean, int: BigInteger, float: Double}
+
+# A sweep is hidden while its runs are inserted, and again while they are deleted.
+ARRIVING, LISTED, LEAVING = "arriving", "listed", "leaving"
+
+
+def _columns(model: type[BaseModel]) -> list[Column[Any]]:
+    kinds = {
+        name: (get_args(field.annotation) or [field.annotation])[0]
+        for name, field in model.model_fields.items()
+    }
+    return [Column(name, SQL_TYPES.get(kind, Text)) for name, kind in kinds.items()]
+
+
+def _required(**types: Any) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name, kind in types.items()]
+
+
+def _counters(*names: str) -> list[Column[int]]:
+    return [Column(name, Integer, nullable=False, server_default="0") for name in names]
+
+
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+sweeps = Table(
+    "sweeps",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_required(owner=Text, visibility=Text, code_version=Text, total=Integer),
+    *_counters("done", "failed", "cancelled", "reused", "revision"),
+    *_required(created_at=Double, touched_at=Double),
+    Column("finished_at", Double),
+    Column("idempotency_key", Text),
+    UniqueConstraint("owner", "idempotency_key"),
+    _partial("ix_sweeps_active", "id", where="finished_at IS NULL"),
+    _partial("ix_sweeps_hidden", "id", where=f"visibility <> '{LISTED}'"),
+    sqlite_autoincrement=True,
+)
+
+# What never changes is kept apart from the counters, whose row every finish rewrites.
+definitions = Table(
+    "definitions",
+    metadata,
+    Column("sweep_id", Id, ForeignKey("sweeps.id"), primary_key=True),
+    *_required(controls=JSON, varied=JSON, lanes=JSON, runs_per_problem=Integer, spec=JSON),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("sweep_id", Id, ForeignKey("sweeps.id"), nullable=False),
+    *_required(ordinal=Integer, lane=Integer),
+    Column("state", Text, nullable=False, server_default=RunState.PENDING.value),
+    # `attempt` only ever rises, which fences off stale finishes. `strikes` counts lost leases.
+    *_counters("attempt", "strikes"),
+    Column("worker_id", Text),
+    Column("lease_until", Double),
+    Column("deadline", Double),
+    Column("finished_at", Double),
+    Column("reused", Boolean, nullable=False, server_default=text("false")),
+    Column("hardware", Text),
+    *_columns(Factors),
+    *_columns(Result),
+    Column("result_key", LargeBinary),
+    Column("error", Text),
+    Index(None, "sweep_id", "id"),
+    _partial("ix_runs_pending", "sweep_id", "lane", "ordinal", where="state = 'pending'"),
+    _partial("ix_runs_running", "sweep_id", "ordinal", where="state = 'running'"),
+    _partial("ix_runs_result_key", "result_key", where="result_key IS NOT NULL"),
+    sqlite_autoincrement=True,
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    Column("run_id", Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    *_required(worker=Text, threads=Integer, versions=JSON),
+    Column("task_id", Text),
+    *_required(points=LargeBinary),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(host=Text, pid=Integer, device=Text, hardware=Text, threads=Integer),
+    *_required(memory_bytes=BigInteger, code_version=Text, versions=JSON, plugins=JSON),
+    *_required(started_at=Double, seen_at=Double, alive_until=Double),
+    Column("private_to", Text),
+    Column("only_sweep", Id),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Id, primary_key=True),
+    *_required(name=Text, admin=Boolean, digest=Text, created_at=Double),
+    Column("revoked_at", Double),
+    UniqueConstraint("digest"),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", Text),  # Null, and so hidden, until the last chunk is in.
+    *_required(digest=Text, touched_at=Double, document=JSON),
+    UniqueConstraint("name"),
+)
+
+dataset_chunks = Table(
+    "dataset_chunks",
+    metadata,
+    Column("dataset_id", Text, ForeignKey("datasets.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    *_required(content=LargeBinary),
+)
+
+dataset_uses = Table(
+    "dataset_uses",
+    metadata,
+    Column("sweep_id", Id, ForeignKey("sweeps.id"), primary_key=True),
+    Column("reference", Text, primary_key=True),
+    Column("dataset_id", Text, ForeignKey("datasets.id"), nullable=False, index=True),
+)
+
+
+def in_state(state: RunState) -> ColumnElement[bool]:
+    """Spelled out in the SQL, since a bound value would hide the partial indexes."""
+    return runs.c.state == literal_column(f"'{state}'")
+
+
+IS_LISTED = sweeps.c.visibility == literal_column(f"'{LISTED}'")
+IS_ACTIVE = IS_LISTED & sweeps.c.finished_at.is_(None)

@@ -1,0 +1,95 @@
+"""Which worker slots exist, and what they offer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.domain.replies import Worker
+from optsweep_core.domain.runs import RunState
+from optsweep_core.domain.scheduling import Offer, device_kind
+from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.tables import in_state, runs, workers
+
+# Until then, sweeps that name a dead worker's plug-ins are still accepted.
+FORGOTTEN_AFTER_SECONDS = 24 * 3600
+
+ALIVE = workers.c.alive_until > Now()
+LIVE = select(workers).where(ALIVE)
+
+
+def report(db: Database, worker: Mapping[str, Any], lease_seconds: float) -> None:
+    """Register a slot, or show that it is still alive."""
+    values = {**worker, "seen_at": Now(), "alive_until": Now() + lease_seconds}
+    this = update(workers).where(workers.c.id == worker["id"])
+    with db.connect() as connection:
+        if not connection.execute(this.values(values)).rowcount:
+            connection.execute(insert(workers).values(started_at=Now(), **values))
+
+
+def retire(db: Database, worker_id: str) -> None:
+    with db.connect() as connection:
+        connection.execute(update(workers).where(workers.c.id == worker_id).values(alive_until=0))
+
+
+def forget_old(db: Database) -> None:
+    old = workers.c.private_to.is_not(None) | (workers.c.seen_at < Now() - FORGOTTEN_AFTER_SECONDS)
+    with db.connect() as connection:
+        connection.execute(workers.delete().where(~ALIVE, old))
+
+
+def list_workers(db: Database) -> list[Worker]:
+    busy = select(runs.c.worker_id, runs.c.sweep_id, runs.c.id).where(in_state(RunState.RUNNING))
+    query = select(workers, ALIVE.label("alive")).where(ALIVE | workers.c.private_to.is_(None))
+    with db.connect() as connection:
+        doing = {run.worker_id: run for run in connection.execute(busy)}
+        rows = connection.execute(query.order_by(ALIVE.desc(), workers.c.id)).mappings().all()
+    return [
+        Worker.model_validate(
+            {
+                **row,
+                "plugins": [plugin["name"] for plugin in row["plugins"]],
+                "private": row["private_to"] is not None,
+                "sweep_id": run.sweep_id if (run := doing.get(row["id"])) else None,
+                "run_id": run.id if run else None,
+            }
+        )
+        for row in rows
+    ]
+
+
+def live_offers(connection: Connection) -> list[tuple[Offer, bool, int | None]]:
+    """Each live slot's offer, whether it is private, and if so the sweep that it serves."""
+    return [
+        (
+            Offer(
+                row.device,
+                row.hardware,
+                row.memory_bytes,
+                row.code_version,
+                {plugin["name"] for plugin in row.plugins},
+            ),
+            row.private_to is not None,
+            row.only_sweep,
+        )
+        for row in connection.execute(LIVE)
+    ]
+
+
+def plugins(db: Database, pool: str | None = None) -> list[OptimizerInfo]:
+    """What shared workers, and those of this private pool, have published. The newest wins."""
+    own = workers.c.private_to.is_not_distinct_from(pool)
+    query = select(workers.c.plugins).where(own | workers.c.private_to.is_(None))
+    with db.connect() as connection:
+        published = connection.scalars(query.order_by(own, ALIVE, workers.c.started_at)).all()
+    latest = {plugin["name"]: plugin for listed in published for plugin in listed}
+    return [OptimizerInfo.model_validate(latest[name]) for name in sorted(latest)]
+
+
+def largest_slots(db: Database) -> dict[str, int]:
+    """The most memory that a live slot has, by device."""
+    query = select(workers.c.device, workers.c.memory_bytes).where(ALIVE)
+    with db.connect() as connection:
+        slots = connection.execute(query.order_by(workers.c.memory_bytes)).all()
+    return {device_kind(device): memory for device, memory in slots}
