@@ -1,0 +1,44 @@
+"""Celery's configuration. Redis only wakes workers: SQL owns every run, so it may lose anything."""
+
+from celery import Celery
+
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.settings import Settings
+
+TASK = "optsweep.run"
+
+
+def queue_name(device_kind: str) -> str:
+    return f"optsweep.{device_kind}"
+
+
+def create_celery(settings: Settings) -> Celery:
+    if not (settings.broker_url or "").startswith(("redis://", "rediss://")):
+        fix = "Set it, as for the server, to a URL such as redis://localhost:6379/0"
+        raise Invalid("it is not a Redis URL", field="OPTSWEEP_BROKER_URL", fix=fix)
+    app = Celery("optsweep")
+    app.conf.update(
+        broker_url=settings.broker_url,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_transport_options={
+            "socket_timeout": 10,
+            "socket_connect_timeout": 5,
+            "socket_keepalive": True,
+        },
+        task_acks_late=True,
+        task_ignore_result=True,
+        task_publish_retry=False,
+        # A run that kills its worker would loop. SQL counts its attempts instead.
+        task_reject_on_worker_lost=False,
+        worker_prefetch_multiplier=1,
+        # Forking breaks CUDA and OpenMP.
+        worker_pool_start_method="spawn",
+        # At the default, a new child is killed while it loads torch.
+        worker_proc_alive_timeout=120,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_prefetch_count_reduction=False,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+    )
+    return app
