@@ -1,0 +1,59 @@
+"""Every error leaves as an RFC 9457 problem document."""
+
+import json
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from optsweep_core.domain.errors import Invalid, Unavailable, UserError
+from optsweep_core.domain.replies import Problem
+from optsweep_core.storage.database import OUTAGE
+
+log = structlog.get_logger()
+
+MEDIA_TYPE = "application/problem+json"
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def describe(error: Exception) -> Problem:
+    if isinstance(error, RequestValidationError):
+        # Only the message is kept: the input may hold NaN, which JSON cannot carry.
+        first = error.errors()[0]
+        error = Invalid(first["msg"], field=".".join(map(str, first["loc"][1:])) or None)
+    elif isinstance(error, OUTAGE):
+        log.warning("database unreachable", error=str(error).splitlines()[0])
+        error = Unavailable("The database cannot be reached", fix="Try again shortly")
+    elif isinstance(error, ClientDisconnect):
+        error = UserError("The request was cut short")
+
+    field = fix = None
+    if isinstance(error, UserError):
+        status, detail, field, fix = error.status, str(error), error.field, error.fix
+    elif isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    else:
+        status, detail = 500, "The server failed. Its log has the traceback."
+    title = HTTPStatus(status).phrase
+    return Problem(title=title, status=status, detail=detail, field=field, fix=fix)
+
+
+def problem_response(error: Exception) -> Response:
+    problem = describe(error)
+    own: Mapping[str, str] | None = getattr(error, "headers", None)
+    # Escaping to ASCII also carries text that is not valid Unicode.
+    content = json.dumps(problem.model_dump())
+    return Response(content, problem.status, own or HEADERS.get(problem.status), MEDIA_TYPE)
+
+
+def install_handlers(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> Response:
+        return problem_response(error)
+
+    expected = (UserError, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGE)
+    for kind in (*expected, Exception):
+        app.add_exception_handler(kind, handle)

@@ -1,0 +1,1 @@
+"""Thin routes: each reads its request, calls the core and shapes the reply."""

@@ -1,0 +1,106 @@
+"""Runs: one in full, a page of them, or all as a file."""
+
+from collections.abc import Callable, Iterator
+from tempfile import TemporaryFile
+from typing import IO, Annotated
+
+import polars as pl
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import StreamingResponse
+
+from optsweep_api.dependencies import Id, Shared
+from optsweep_api.openapi import query_parameters
+from optsweep_api.services import Services
+from optsweep_core.analysis.tables import csv_bytes
+from optsweep_core.domain.fields import LARGEST_WHOLE
+from optsweep_core.domain.filters import parse_filters
+from optsweep_core.domain.runs import RunDetail, RunPage
+from optsweep_core.storage.selection import Selection, get_run
+
+router = APIRouter(prefix="/v1", tags=["runs"])
+
+CSV = "text/csv"
+PARQUET = "application/vnd.apache.parquet"
+FILTERS = query_parameters()
+
+
+@router.get("/runs/{run_id}")
+def run(run_id: Id, services: Shared) -> RunDetail:
+    """The run, with its trace and where it ran."""
+    return get_run(services.db, run_id)
+
+
+@router.get("/sweeps/{sweep_id}/runs", openapi_extra=FILTERS)
+def list_runs(
+    sweep_id: Id,
+    request: Request,
+    services: Shared,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[int | None, Query(ge=0, le=LARGEST_WHOLE // 2)] = None,
+    sort: Annotated[str | None, Query(description="A field; `-field` descends")] = None,
+) -> RunPage:
+    """A page of runs. Pass `next` as `cursor` for the following one."""
+    filters = parse_filters(request.query_params.multi_items(), ["limit", "cursor", "sort"])
+    with services.db.connect() as connection:
+        return Selection(connection, sweep_id, filters).page(limit, cursor, sort)
+
+
+@router.get(
+    "/sweeps/{sweep_id}/runs.csv",
+    response_class=StreamingResponse,
+    responses={200: {"content": {CSV: {}}}},
+    openapi_extra=FILTERS,
+)
+async def runs_as_csv(sweep_id: Id, request: Request, services: Shared) -> StreamingResponse:
+    def write(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+        file.writelines(csv_bytes(frame, header=not index) for index, frame in enumerate(frames))
+
+    return await _export(services, sweep_id, request, write, "csv", CSV)
+
+
+@router.get(
+    "/sweeps/{sweep_id}/runs.parquet",
+    response_class=StreamingResponse,
+    responses={200: {"content": {PARQUET: {}}}},
+    openapi_extra=FILTERS,
+)
+async def runs_as_parquet(sweep_id: Id, request: Request, services: Shared) -> StreamingResponse:
+    def write(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+        pl.concat(frames, rechunk=False).write_parquet(file)
+
+    return await _export(services, sweep_id, request, write, "parquet", PARQUET)
+
+
+async def _export(
+    services: Services,
+    sweep_id: int,
+    request: Request,
+    write: Callable[[Iterator[pl.DataFrame], IO[bytes]], None],
+    ending: str,
+    media_type: str,
+) -> StreamingResponse:
+    """The file is made whole first, so an error never passes for a short export, and a slow
+    download holds no connection to the database."""
+    filters = parse_filters(request.query_params.multi_items())
+    file = TemporaryFile()  # noqa: SIM115 - the response closes it
+
+    def fill() -> None:
+        with services.db.snapshot() as connection:
+            write(Selection(connection, sweep_id, filters).export(), file)
+
+    def blocks() -> Iterator[bytes]:
+        with file:
+            file.seek(0)
+            yield from iter(lambda: file.read(2**20), b"")
+
+    try:
+        await to_thread.run_sync(fill, limiter=services.heavy)
+    except BaseException:
+        file.close()
+        raise
+    headers = {
+        "Content-Length": str(file.seek(0, 2)),
+        "Content-Disposition": f'attachment; filename="sweep-{sweep_id}-runs.{ending}"',
+    }
+    return StreamingResponse(blocks(), headers=headers, media_type=media_type)

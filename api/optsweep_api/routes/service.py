@@ -1,0 +1,54 @@
+"""What this server offers, and how it is doing."""
+
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from optsweep_api.dependencies import Shared
+from optsweep_core.domain.catalog import BUILT_IN
+from optsweep_core.domain.documents import load_document
+from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.domain.presets import preset_names, preset_text
+from optsweep_core.domain.replies import Worker
+from optsweep_core.storage import workers
+
+router = APIRouter(tags=["service"])
+VERSION = version("optsweep")
+
+
+@router.get("/v1/optimizers")
+def optimizers(services: Shared) -> list[OptimizerInfo]:
+    """The built-in optimizers, and the plug-ins that workers have published."""
+    return [*BUILT_IN.values(), *workers.plugins(services.db, services.pool)]
+
+
+@router.get("/v1/workers")
+def list_workers(services: Shared) -> list[Worker]:
+    """Every slot that is alive, then those seen in the last day."""
+    return workers.list_workers(services.db)
+
+
+@router.get("/v1/presets")
+def presets() -> list[str]:
+    return preset_names()
+
+
+@router.get("/v1/presets/{name}")
+def preset(name: Annotated[str, Path(examples=["paper"])], services: Shared) -> dict[str, Any]:
+    """A spec, ready to post to /v1/sweeps."""
+    return load_document(preset_text(name).encode(), services.settings)
+
+
+@router.get("/health")
+def health(services: Shared) -> dict[str, str]:
+    """503 if the database does not answer. It needs no token."""
+    services.db.ping()
+    return {"status": "ok", "version": VERSION}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,79 @@
+"""A sweep's summaries, as JSON, tables or figures."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Request, Response
+
+from optsweep_api import summaries
+from optsweep_api.dependencies import Shared
+from optsweep_api.openapi import query_parameters
+from optsweep_api.routes.sweeps import Stored
+from optsweep_api.services import Services
+from optsweep_core.analysis import registry
+from optsweep_core.domain.replies import Summary, SummaryInfo, Sweep
+
+router = APIRouter(prefix="/v1", tags=["summaries"])
+
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "tex": "application/x-tex",
+    "png": "image/png",
+    "svg": "image/svg+xml",
+    "pdf": "application/pdf",
+}
+PARAMETERS = query_parameters(
+    by="Factors to group by, such as `optimizer,condition_number`",
+    rule="What counts as divergent: `growth` or `threshold`",
+    **dict.fromkeys(registry.PARAMETERS, "For the summaries that list it at /v1/summaries"),
+)
+UNCHANGED = {"description": "The finished sweep's summary still has this ETag"}
+Name = Annotated[
+    str, Path(json_schema_extra={"enum": [info.name for info in registry.summary_infos()]})
+]
+
+
+@router.get("/summaries")
+async def list_summaries() -> list[SummaryInfo]:
+    return registry.summary_infos()
+
+
+@router.get(
+    "/sweeps/{sweep_id}/summaries/{name}.{ending}",
+    response_class=Response,
+    responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}, 304: UNCHANGED},
+    openapi_extra=PARAMETERS,
+)
+async def summary_as_file(
+    sweep: Stored,
+    name: Name,
+    ending: Literal["png", "svg", "pdf", "csv", "tex", "json"],
+    request: Request,
+    services: Shared,
+) -> Response:
+    """The summary as a figure or a table."""
+    return await _respond(services, sweep, name, ending, request)
+
+
+@router.get(
+    "/sweeps/{sweep_id}/summaries/{name}",
+    response_model=Summary,
+    responses={304: UNCHANGED},
+    openapi_extra=PARAMETERS,
+)
+async def summary(sweep: Stored, name: Name, request: Request, services: Shared) -> Response:
+    """The done runs that pass the filters, summarized. `complete` says if that is all of them."""
+    return await _respond(services, sweep, name, "json", request)
+
+
+async def _respond(
+    services: Services, sweep: Sweep, name: str, form: str, request: Request
+) -> Response:
+    query = request.query_params.multi_items()
+    headers = {"Cache-Control": "private, no-cache"}
+    if sweep.ended:
+        headers["ETag"] = tag = f'"{summaries.fingerprint(sweep, name, form, query)}"'
+        if tag in request.headers.get("if-none-match", ""):
+            return Response(status_code=304, headers=headers)
+    content = await summaries.rendered(services, sweep, name, form, query)
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[form])

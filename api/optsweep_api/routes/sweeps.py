@@ -1,0 +1,106 @@
+"""Submitting, following and controlling sweeps."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import structlog
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.sse import EventSourceResponse
+
+from optsweep_api import submission
+from optsweep_api.dependencies import Caller, Id, Shared
+from optsweep_api.openapi import SPEC_BODY
+from optsweep_core.domain.fields import LARGEST_WHOLE
+from optsweep_core.domain.replies import Plan, Sweep, SweepPage
+from optsweep_core.storage import control, sweeps
+
+log = structlog.get_logger()
+router = APIRouter(prefix="/v1/sweeps", tags=["sweeps"])
+
+
+def _stored(services: Shared, sweep_id: Id) -> Sweep:
+    return sweeps.get(services.db, sweep_id)
+
+
+Stored = Annotated[Sweep, Depends(_stored)]
+
+
+async def _controlled(sweep: Stored, user: Caller) -> Sweep:
+    user.require_control(sweep.owner, "sweep")
+    return sweep
+
+
+Controlled = Annotated[Sweep, Depends(_controlled)]
+
+
+@router.post("", status_code=202, openapi_extra=SPEC_BODY)
+async def submit(
+    request: Request,
+    response: Response,
+    services: Shared,
+    user: Caller,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Sweep:
+    """Accept a spec, in JSON or YAML. A repeated `Idempotency-Key` gives the same sweep again."""
+    content = await request.body()
+    sweep = await to_thread.run_sync(submission.submit, services, user, content, idempotency_key)
+    response.headers["Location"] = f"/v1/sweeps/{sweep.id}"
+    return sweep
+
+
+@router.post("/plan", openapi_extra=SPEC_BODY)
+async def plan(request: Request, services: Shared) -> Plan:
+    """Count a spec's runs and warn of flaws in its design. Nothing is stored."""
+    return await to_thread.run_sync(submission.plan, services, await request.body())
+
+
+@router.get("")
+def list_sweeps(
+    services: Shared,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[int | None, Query(ge=0, le=LARGEST_WHOLE)] = None,
+    owner: str | None = None,
+) -> SweepPage:
+    """Newest first. Pass `next` as `cursor` for the following page."""
+    return sweeps.page(services.db, limit, cursor, owner)
+
+
+@router.get("/{sweep_id}")
+async def get_sweep(
+    sweep: Stored,
+    services: Shared,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for its end")] = 0,
+) -> Sweep:
+    return await services.watcher.wait(sweep, wait) if wait and not sweep.ended else sweep
+
+
+@router.get("/{sweep_id}/events", response_class=EventSourceResponse)
+async def events(sweep: Stored, services: Shared) -> AsyncIterator[Sweep]:
+    """The sweep as a server-sent event, now and after each change. The last has `finished_at`."""
+    async for latest in services.watcher.follow(sweep):
+        yield latest
+
+
+@router.post("/{sweep_id}/cancel")
+def cancel(sweep: Controlled, services: Shared) -> Sweep:
+    """Cancel the unfinished runs. Running ones stop at their next step, and results stay."""
+    control.cancel(services.db, sweep.id)
+    log.info("sweep cancelled", sweep_id=sweep.id)
+    return sweeps.get(services.db, sweep.id)
+
+
+@router.post("/{sweep_id}/retry")
+def retry(sweep: Controlled, services: Shared) -> Sweep:
+    """Queue the failed and cancelled runs again."""
+    control.retry(services.db, sweep.id)
+    log.info("sweep retried", sweep_id=sweep.id)
+    services.on_work(sweep.id)
+    return sweeps.get(services.db, sweep.id)
+
+
+@router.delete("/{sweep_id}", status_code=204)
+def delete(sweep: Controlled, services: Shared) -> None:
+    """Delete the sweep and its results. Sweeps that reused them keep their own copies."""
+    control.delete(services.db, sweep.id)
+    log.info("sweep deleted", sweep_id=sweep.id)
