@@ -1,0 +1,1 @@
+"""Real programs for tests and benchmarks, each started on a free port and stopped again."""
