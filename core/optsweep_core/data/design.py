@@ -35,7 +35,7 @@ class Factor:
     def features(self) -> Array:
         if self.rotation is None:
             return np.ascontiguousarray(self.columns)
-        return self.rotation.times_rows(self.columns)
+        return self.rotation.times_rows(self.columns, triangular=self.triangular)
 
 
 class RawRows(NamedTuple):

@@ -47,7 +47,7 @@ def invert(matrix: Array, target: Array, ridge: Array | None = None) -> Inverse:
     """Factorize ‖matrix·w − target‖² + Σ ridge·w², where a ridge is one value and then zeros."""
     if ridge is None:
         return _invert(matrix, target)
-    height, shrunk = len(matrix), np.count_nonzero(ridge)
+    height, shrunk = len(matrix), int(np.count_nonzero(ridge))
     if height >= shrunk:
         stacked = np.vstack([matrix, np.diag(np.sqrt(ridge))])
         return _invert(stacked, np.concatenate([target, np.zeros(len(ridge))]))

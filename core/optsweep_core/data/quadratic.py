@@ -17,7 +17,7 @@ from optsweep_core.data.reflections import Reflections
 BANDED_RANK = 64
 # That form comes from the Gram matrix, so it errs by rounding × L·‖w‖². These bound the harm:
 # the largest L/μ, and the largest L·‖optimum‖² as a multiple of the initial gap.
-BANDED_CONDITION = 1e12
+BANDED_CONDITION = 1e14
 BANDED_CANCELLATION = 1e5
 # Below this ratio to the largest, the smallest singular value is better found from the inverse.
 SMALL_SINGULAR_VALUE = 1e-6

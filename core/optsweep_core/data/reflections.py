@@ -1,22 +1,28 @@
 """Orthogonal matrices kept as Householder reflections, which cost O(d²) to draw or to apply."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from optsweep_core.data.arrays import Array
 
+# Up to this size, calls cost more than arithmetic.
+SMALL = 64
+PANEL = 64
 
-class Reflections(NamedTuple):
+
+class Reflections:
     """A matrix Q, in the form that LAPACK's QR leaves it."""
 
-    vectors: Array
-    scales: Array
+    def __init__(self, vectors: Array, scales: Array) -> None:
+        self._form = vectors, scales
 
     @classmethod
     def uniform(cls, size: int, generator: np.random.Generator) -> "Reflections":
-        """Distributed as the Q of a Gaussian matrix, with no need to factorize one (Stewart)."""
+        """The Q of a Gaussian matrix. A large one is drawn with no factorization (Stewart)."""
+        if size <= SMALL:
+            return cls(*lapack.dgeqrf(generator.standard_normal((size, size)).T)[:2])
         vectors, scales = np.zeros((size, size), order="F"), np.zeros(size)
         for j in range(size - 1):
             column = generator.standard_normal(size - j)
@@ -25,11 +31,20 @@ class Reflections(NamedTuple):
 
     def times(self, vector: Array, *, transposed: bool = False) -> Array:
         """Q·vector, or Qᵀ·vector."""
-        product: Array = lapack.dormqr("L", "T" if transposed else "N", *self, vector, 1)[0]
+        product: Array = lapack.dormqr("L", "T" if transposed else "N", *self._form, vector, 1)[0]
         return product
 
-    def times_rows(self, rows: Array) -> Array:
-        """Q times each row, in C order."""
-        workspace = 64 * (len(rows) + 65)
-        product: Array = lapack.dormqr("L", "N", *self, rows.T, workspace)[0]
-        return product.T
+    def times_rows(self, rows: Array, *, triangular: bool) -> Array:
+        """Q times each row, in C order. `triangular` rows begin with an upper triangle of them."""
+        size = rows.shape[1]
+        if not triangular or size <= SMALL:
+            workspace = PANEL * (len(rows) + PANEL + 1)
+            return np.asarray(lapack.dormqr("L", "N", *self._form, rows.T, workspace)[0].T)
+        product = np.zeros(rows.shape)
+        product[:size] = self._matrix.T
+        blas.dtrmm(1.0, rows[:size].T, product[:size].T, side=1, lower=1, overwrite_b=True)
+        return product
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return np.asarray(lapack.dorgqr(*self._form, PANEL * len(self._form[1]))[0])

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Latest:
-    """Remembers one value, and what was derived from it. The old is freed before the new is built."""
+    """A value and the latest of what was derived from it. The old goes before the new is built."""
 
     __slots__ = ("_children", "_key", "value")
 

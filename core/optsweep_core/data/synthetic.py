@@ -56,10 +56,10 @@ class Gaussians:
         self.key = seed, n_samples, n_features
         generator = Stream.TRIANGLE.generator(*self.key)
         height = min(n_samples, n_features + 2)
-        self.triangle = np.zeros((height, n_features + 2))
-        for i, row in enumerate(self.triangle):
-            generator.standard_normal(out=row[i + 1 :])
-            row[i] = math.sqrt(generator.chisquare(n_samples - i))
+        rows = np.arange(height)
+        self.triangle = generator.standard_normal((height, n_features + 2))
+        self.triangle *= rows[:, None] < np.arange(n_features + 2)
+        self.triangle[rows, rows] = np.sqrt(generator.chisquare(n_samples - rows))
         last = self.triangle[:, -1]
         self.ones = last * math.sqrt(n_samples / (last @ last))
         self._whitening: tuple[Array, Array] | None = None
@@ -72,8 +72,9 @@ class Gaussians:
         mirror = self.ones.copy()
         mirror[0] += math.copysign(math.sqrt(n), mirror[0])
         centred = factor[1:] - np.outer(mirror[1:], 2 * (mirror @ factor) / (mirror @ mirror))
+        parts: Iterator[tuple[slice, Array]]
         if n < 2 * width + 100:
-            # Nearly square Gaussian matrices are too ill-conditioned to whiten by their Gram matrix.
+            # A nearly square Gaussian matrix is too ill-conditioned to whiten by its Gram matrix.
             basis = self._orthonormal_basis()
             parts = ((part, basis[part]) for part in blocks(n, block_rows(width + 1), checkpoint))
         else:

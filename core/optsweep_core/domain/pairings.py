@@ -20,7 +20,7 @@ def check_dataset(grid: Grid, dataset: Dataset) -> None:
     """Raise `Invalid` if some run of the grid cannot work on this data set."""
     if "logistic" in grid.levels["model"] and not dataset.binary_target:
         raise Invalid(
-            f"logistic needs a target with exactly two values, unlike that of {shown(dataset.name)}",
+            f"logistic needs a target of exactly two values, which {shown(dataset.name)} lacks",
             field="model",
             fix="Use least_squares or mlp, or upload the data with a two-valued target",
         )

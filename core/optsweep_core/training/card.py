@@ -44,6 +44,12 @@ class Card(Device):
     def norm(self, vector: Vector) -> Loss:
         return torch.linalg.vector_norm(vector, dtype=torch.float64)
 
+    def add(self, target: Vector, factor: float, vector: Vector) -> None:
+        if abs(factor) <= torch.finfo(target.dtype).max:
+            target.add_(vector, alpha=factor)
+        else:  # torch would refuse such an alpha, but overflow is a result
+            target += factor * vector
+
     def triangle(self, parts: Iterable[Vector], height: int, width: int) -> Array:
         upper = torch.empty((0, width), dtype=torch.float64, device=self._place)
         for part in parts:

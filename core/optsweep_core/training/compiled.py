@@ -1,4 +1,4 @@
-"""How inner loops are compiled, and the pieces of them that numba lacks.
+"""How inner loops are compiled.
 
 Numba checks only a function's own file before it trusts its cache, so a compiled function must
 live in the same file as those it calls.
@@ -12,11 +12,17 @@ import numba
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Sums may be reordered into vector lanes, but NaN and infinity keep their meaning: they are results.
-RELAXED = {"reassoc", "contract"}
-
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
-    """Compile on first use and cache on disk. The GIL is released, so that leases are renewed."""
-    jit = numba.njit(cache=True, nogil=True, fastmath=RELAXED, error_model="numpy")
+    """Compile on first use and cache on disk. The GIL is released, so that leases are renewed.
+
+    Sums may be reordered into vector lanes. NaN and infinity are results, and keep their meaning.
+    """
+    jit = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+    return cast("Callable[P, T]", jit(function))
+
+
+def formula(function: Callable[P, T]) -> Callable[P, T]:
+    """Scalar arithmetic for compiled loops, which is inlined and never reordered."""
+    jit = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
     return cast("Callable[P, T]", jit(function))

@@ -46,6 +46,10 @@ class Device:
         """The 2-norm, which does not overflow where only its square would."""
         return (blas.dnrm2 if vector.itemsize == 8 else blas.snrm2)(vector)
 
+    def add(self, target: Vector, factor: float, vector: Vector) -> None:
+        """target += factor·vector, with no temporary."""
+        (blas.daxpy if target.itemsize == 8 else blas.saxpy)(vector, target, len(target), factor)
+
     def triangle(self, parts: Iterable[Vector], height: int, width: int) -> Array:
         """The parts' triangular factor, in float64 on the host."""
         return triangle(parts, height, width)

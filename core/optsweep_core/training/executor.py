@@ -29,10 +29,11 @@ from optsweep_core.training.plugins import load_plugins
 from optsweep_core.training.run import Method, run
 
 LIBRARIES = ("torch", "numpy", "scipy", "numba")
+WARM_UP_ROWS = 256
 # The problem on which a kind of run is first tried, so that no real one is timed compiling.
 WARM_UP = {
     "dataset": None,
-    "n_samples": 256,
+    "n_samples": WARM_UP_ROWS,
     "n_features": 2,
     "condition_number": 2.0,
     "largest_eigenvalue": None,
@@ -136,7 +137,7 @@ class Executor:
                 raise DeviceLost(str(error)) from error
             if isinstance(error, MemoryError) or self._device is not HOST:
                 # The traceback's frames would keep the run's arrays alive.
-                instance = None  # type: ignore[assignment]
+                instance = None
                 traceback.clear_frames(error.__traceback__)
                 self._lanes.clear()
             raise
@@ -173,7 +174,7 @@ class Executor:
 
     def _warm_up(self, factors: Factors, method: Method, n: int, checkpoint: Checkpoint) -> None:
         size = batch_rows(factors, n)
-        batch = size and min(size, WARM_UP["n_samples"] - 1)
+        batch = size and min(size, WARM_UP_ROWS - 1)
         key = factors.optimizer_name, factors.model, factors.activation, factors.dtype, batch
         if key in self._warm:
             return

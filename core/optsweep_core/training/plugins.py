@@ -60,7 +60,7 @@ def _installed(entry: metadata.EntryPoint) -> Plugin:
 
 
 def _from_file(path: Path) -> Iterator[Plugin]:
-    """Each public optimizer that the file defines, or else each that it imports from outside torch."""
+    """Each public optimizer that the file defines, or else each that it imports."""
     base, name = _optimizer_base(), f"optsweep_plugin_{digest_of([], str(path))}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or not path.is_file():

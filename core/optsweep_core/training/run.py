@@ -103,7 +103,7 @@ def _resolve(
     size = batch_rows(factors, n)
     quadratic = factors.model == "least_squares" and size is None
     row_smoothness = instance.row_smoothness() if size else None
-    fields: dict[str, Any] = {"row_smoothness": row_smoothness, "effective_batch_size": size or n}
+    fields: dict[str, Any] = {"row_smoothness": row_smoothness, "effective_batch_size": size}
     lr = factors.lr or info.default_lr
     if curvature is not None:
         largest, smallest = curvature.smoothness, curvature.strong_convexity

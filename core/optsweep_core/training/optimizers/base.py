@@ -1,7 +1,7 @@
 """What the training loop asks of an optimizer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -37,7 +37,7 @@ class Optimizer(ABC):
     def __init__(self, weights: Vector, oracle: Oracle, setting: Setting) -> None:
         self.weights, self.oracle, self.setting = weights, oracle, setting
         self.lr, self.options = setting.lr, setting.options
-        self.xp = oracle.problem.device.xp
+        self.device = oracle.problem.device
         self.state: list[Vector] = []
         self.uses_evaluation = True
         """Whether a step uses the evaluation that it is handed, and so must pay for it."""
@@ -49,11 +49,11 @@ class Optimizer(ABC):
 
     @abstractmethod
     def step(self, here: Evaluation) -> Evaluation | None:
-        """Move on from the point evaluated as `here`. Return the new point's, if already paid for."""
+        """Move on from the point evaluated as `here`. Return the new one's, if it is paid for."""
 
     def zeros(self) -> Vector:
         """A new vector of state."""
-        self.state.append(self.xp.zeros_like(self.weights))
+        self.state.append(self.device.xp.zeros_like(self.weights))
         return self.state[-1]
 
     def state_bytes(self) -> int:
@@ -67,10 +67,13 @@ class Optimizer(ABC):
 class Batched(Optimizer):
     """A method that makes the same update from a batch's gradient as from the full one."""
 
+    looks_ahead: ClassVar[bool] = False
+    """Whether an update evaluates some other point, and ignores what it is handed."""
+
     def __init__(self, weights: Vector, oracle: Oracle, setting: Setting) -> None:
         self._batch: Vector = None
         super().__init__(weights, oracle, setting)
-        self.uses_evaluation &= setting.batch_size is None
+        self.uses_evaluation = setting.batch_size is None and not self.looks_ahead
 
     @abstractmethod
     def update(self, here: Evaluation) -> None:
@@ -85,15 +88,12 @@ class Batched(Optimizer):
     def step(self, here: Evaluation) -> None:
         if self.setting.batch_size is None:
             self.update(here)
-            return
-        for _ in self.epoch():
-            self.update(self.evaluate(self.weights))
+        else:
+            self.epoch(self.setting.batch_size, here)
 
-    def epoch(self) -> Iterator[None]:
-        """Make each batch of a fresh shuffle the current one in turn."""
-        problem, size = self.oracle.problem, self.setting.batch_size
-        assert size is not None
-        order = problem.device.put(self.sampler.permutation(problem.n_samples))
+    def epoch(self, size: int, here: Evaluation) -> None:
+        """An update for each batch of a fresh shuffle."""
+        order = self.device.put(self.sampler.permutation(self.oracle.problem.n_samples))
         for first in range(0, len(order), size):
             self._batch = order[first : first + size]
-            yield
+            self.update(here if self.looks_ahead else self.evaluate(self.weights))

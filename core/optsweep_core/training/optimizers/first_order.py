@@ -16,14 +16,14 @@ class SGD(Batched):
     def prepare(self) -> None:
         self._rows = RowSteps.of(self, kernels.SGD)
 
-    def step(self, here: Evaluation) -> None:
+    def epoch(self, size: int, here: Evaluation) -> None:
         if self._rows is None:
-            super().step(here)
+            super().epoch(size, here)
         else:
             self._rows.take(self.sampler.permutation(self.oracle.problem.n_samples))
 
     def update(self, here: Evaluation) -> None:
-        self.weights -= self.lr * here[1]
+        self.device.add(self.weights, -self.lr, here[1])
 
 
 class Momentum(Batched):
@@ -37,11 +37,11 @@ class Momentum(Batched):
     def update(self, here: Evaluation) -> None:
         gradient, beta = here[1], self.setting.beta
         self._sum *= beta
-        self._sum += gradient if self._admitted == 1 else self._admitted * gradient
+        self.device.add(self._sum, self._admitted, gradient)
         if beta:
             self._admitted = 1 - self.options["dampening"]
         direction = gradient + beta * self._sum if self.options["nesterov"] else self._sum
-        self.weights -= self.lr * direction
+        self.device.add(self.weights, -self.lr, direction)
 
 
 class HeavyBall(Batched):
@@ -54,7 +54,7 @@ class HeavyBall(Batched):
 
     def update(self, here: Evaluation) -> None:
         self._move *= self.setting.beta
-        self._move -= self.lr * here[1]
+        self.device.add(self._move, -self.lr, here[1])
         self.weights += self._move
 
 
@@ -62,20 +62,16 @@ class Nesterov(Batched):
     """ζ = θ + β(θ − θ⁻); θ⁺ = ζ − η∇f(ζ) (Nesterov, 1983). The iterate is θ, never ζ."""
 
     rotation_invariant = True
+    looks_ahead = True
 
     def prepare(self) -> None:
         self._move, self._updates = self.zeros(), 0
-        self.uses_evaluation = False
-
-    def step(self, here: Evaluation) -> None:
-        for _ in (None,) if self.setting.batch_size is None else self.epoch():
-            self.update(here)
 
     def update(self, here: Evaluation) -> None:
         t = max(self._updates - 1, 0)
         self._updates += 1
         self._move *= t / (t + 3) if self.setting.beta is None else self.setting.beta
-        self._move -= self.lr * self.evaluate(self.weights + self._move)[1]
+        self.device.add(self._move, -self.lr, self.evaluate(self.weights + self._move)[1])
         self.weights += self._move
 
 
@@ -88,16 +84,17 @@ class Adam(Batched):
 
     def update(self, here: Evaluation) -> None:
         gradient, options, square = here[1], self.options, self._square
+        add, xp = self.device.add, self.device.xp
         beta1, beta2 = options["beta1"], options["beta2"]
         if options["weight_decay"]:
             gradient = gradient + options["weight_decay"] * self.weights
         self._updates += 1
-        self._mean += (1 - beta1) * (gradient - self._mean)
+        add(self._mean, 1 - beta1, gradient - self._mean)
         square *= beta2
-        square += (1 - beta2) * gradient * gradient
+        add(square, 1 - beta2, gradient * gradient)
         if self._peak is not None:
-            square = self.xp.maximum(self._peak, square, out=self._peak)
+            square = xp.maximum(self._peak, square, out=self._peak)
         root = math.sqrt(1 - beta2**self._updates)
-        divisor = self.xp.sqrt(square)
+        divisor = xp.sqrt(square)
         divisor += options["eps"] * root
-        self.weights -= (self.lr / (1 - beta1**self._updates)) * (root * self._mean / divisor)
+        add(self.weights, -self.lr * root / (1 - beta1**self._updates), self._mean / divisor)

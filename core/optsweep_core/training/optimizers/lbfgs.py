@@ -47,7 +47,7 @@ class LBFGS(Optimizer):
         return super().state_bytes() + int(self._history[: self._stored].nbytes)
 
     def step(self, here: Evaluation) -> None:
-        options, direction, norm = self.options, self._direction, self.oracle.problem.device.norm
+        options, direction, norm = self.options, self._direction, self.device.norm
         least_change, iterations = options["tolerance_change"], options["max_iter"]
         (loss, gradient), evaluations = here, 1
         for iteration in range(1, iterations + 1):
@@ -72,7 +72,7 @@ class LBFGS(Optimizer):
                 found = search.strong_wolfe(self._length, self._budget - evaluations)
                 self._length, loss, _, gradient = found
                 evaluations += search.evaluations
-            _move(self.weights, self._length, direction)
+            self.device.add(self.weights, self._length, direction)
             if iteration == iterations:
                 return
             if not options["line_search_fn"]:
@@ -95,13 +95,6 @@ class LBFGS(Optimizer):
         if not norm <= limit * self._root_size:
             return False
         return norm <= limit or bool(np.abs(self.oracle.as_weights(vector)).max() <= limit)
-
-
-@compiled
-def _move(weights: Array, length: float, direction: Array) -> None:
-    step = weights.dtype.type(length)
-    for j in range(len(weights)):
-        weights[j] += step * direction[j]
 
 
 @compiled

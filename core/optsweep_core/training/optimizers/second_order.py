@@ -71,12 +71,12 @@ class BFGS(_Curved):
         self._started, self._last_weights[:], self._last_gradient[:] = True, self.weights, gradient
         if self._scaled:
             return self._advance(here, self._times(-1.0, self.inverse, gradient))
-        # With no curvature yet, aim where the tangent reaches zero: a length in the data's own units.
-        norm = self.oracle.problem.device.norm(gradient)
+        # With no curvature yet, aim where the tangent reaches zero, which needs no unit.
+        norm = self.device.norm(gradient)
         return self._advance(here, gradient / norm * (-loss / norm)) if norm else here
 
     def _learn(self, move: Array, change: Array) -> None:
-        norm, precision = self.oracle.problem.device.norm, np.finfo(move.dtype)
+        norm, precision = self.device.norm, np.finfo(move.dtype)
         length = norm(move)
         if length <= precision.eps * norm(self.weights):
             return

@@ -60,7 +60,7 @@ class Stock(Batched):
         super().__init__(weights, oracle, setting)
 
     def prepare(self) -> None:
-        # Some optimizers draw from the global generators, and no result may depend on the run before.
+        # Some optimizers draw from the global generators, but no result may depend on order.
         seed = int(self.sampler.spawn(1)[0].integers(2**32))
         for reseed in (torch.manual_seed, np.random.seed, random.seed):
             reseed(seed)
@@ -103,7 +103,7 @@ class Stock(Batched):
 
     def _set_gradients(self, evaluation: Evaluation) -> None:
         gradient = evaluation[1]
-        flat = torch.from_numpy(gradient) if self.oracle.problem.device is HOST else gradient
+        flat = torch.from_numpy(gradient) if self.device is HOST else gradient
         parts = self._split(flat if self._own else flat.clone())
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.grad = part

@@ -1,4 +1,4 @@
-"""The compiled loops over the rows of a linear model."""
+"""The compiled loops over rows. Indices are unsigned where that spares a test of sign."""
 
 import math
 from typing import Any
@@ -10,70 +10,149 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from optsweep_core.data.arrays import Array
-from optsweep_core.training.compiled import compiled
+from optsweep_core.training.compiled import compiled, formula
 
 # Rows summed apart before they join the total, so that rounding does not grow with n.
-# The product of this many numbers up to 2 must be finite.
-CHUNK = 512
+# The product of four times this many numbers up to 2 must be finite.
+CHUNK = 128
+# The bytes of each quarter of the rows that are scored before they join the gradient.
+TILE_BYTES, TILE_ROWS = 2048, 32
 CACHE_LINE = 64
 # How many bytes of rows are requested ahead of their use, when rows come in random order.
 AHEAD = 2048
 SGD, SAG, SAGA, SVRG = range(4)
 
+# Adding this rounds a double to a whole number, and leaves that number in its low bits.
+ROUNDER = 1.5 * 2**52
+LOG_2_HIGH, LOG_2_LOW = 0.693145751953125, 1.4286068203094173e-06
+TAYLOR = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+SMALL_ODDS = 1e-4
 
-@compiled
-def _row_terms(score: float, target: float, logistic: bool) -> tuple[float, float, float]:
-    """A row's slope, and its loss as a + log(1 + b), so that one logarithm serves many rows."""
-    if not logistic:
-        error = score - target
-        return 2 * error, error * error, 0.0
+
+@formula
+def _exp_parts(x: float) -> tuple[float, float]:
+    """For x ≤ 0, a and b with exp(x) = a + a·b. Unlike libm's exp, this runs in vector lanes."""
+    x = -708.0 if x < -708.0 else x
+    rounded = x * (1 / math.log(2)) + ROUNDER
+    power = rounded - ROUNDER
+    rest = x - power * LOG_2_HIGH - power * LOG_2_LOW
+    # Taylor's series to the 13th power, in three chains that do not wait for each other.
+    cube, first, second, third = rest * rest * rest, 0.0, 0.0, 0.0
+    for k in range(0, 12, 3):
+        third = third * cube + TAYLOR[k]
+        second = second * cube + TAYLOR[k + 1]
+        first = first * cube + TAYLOR[k + 2]
+    series = rest + rest * rest * (first + rest * (second + rest * third))
+    bits = (np.float64(rounded).view(np.int64) + 1023) << 52
+    return np.int64(bits).view(np.float64), series
+
+
+@formula
+def _tanh(x: float) -> float:
+    scale, series = _exp_parts(-2 * abs(x))
+    less_one = scale * series + (scale - 1)
+    return math.copysign(less_one / (2 + less_one), x)
+
+
+@formula
+def _logistic(score: float, target: float) -> tuple[float, float, float]:
+    """A row's slope, and its loss as a + log(b), so that one logarithm serves many rows."""
     sign = 2 * target - 1
     margin = sign * score
-    odds = math.exp(-abs(margin))
-    return -sign * (odds if margin > 0 else 1.0) / (1 + odds), (abs(margin) - margin) / 2, odds
+    scale, series = _exp_parts(-abs(margin))
+    odds = scale + scale * series
+    slope = -sign * (odds if margin > 0 else 1.0) / (1 + odds)
+    hinge = 0.0 if margin > 0 else -margin
+    small = odds < SMALL_ODDS
+    tail = odds * (1 - odds * (1 / 2 - odds * (1 / 3 - odds / 4)))
+    return slope, hinge + (tail if small else 0.0), 1.0 if small else 1 + odds
+
+
+@formula
+def _slope(score: float, target: float, logistic: bool) -> float:
+    return _logistic(score, target)[0] if logistic else 2 * (score - target)
 
 
 @compiled
 def full_pass(
     x: Array, y: Array, weights: Array, gradient: Array, share: float, logistic: bool
 ) -> float:
-    """Add to `gradient` and return the loss, reading each row from memory once."""
-    number, width = weights.dtype.type, len(weights)
-    partial = np.empty(width, weights.dtype)
-    total = 0.0
-    for first in range(0, len(y), CHUNK):
-        last = min(first + CHUNK, len(y)) - 1
-        for j in range(width):
-            partial[j] = 0
-        # Four rows are scored while the four before them, still in cache, join the gradient.
-        p0 = p1 = p2 = p3 = first
-        r0 = r1 = r2 = r3 = number(0)
-        loss = odds = 0.0
-        for i0 in range(first, last + 1, 4):
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
+    """Add to `gradient` and return the loss, reading each row from memory once.
+
+    The four quarters of the rows are walked side by side, which keeps four streams of memory
+    busy. One tile of rows is scored while the tile before, still in cache, joins the gradient.
+    """
+    number, index, n = weights.dtype.type, np.uint64, len(y)
+    width, quarter = index(len(weights)), (n + 3) // 4
+    tile = max(1, min(TILE_BYTES // x.strides[0], TILE_ROWS, quarter // 8))
+    partial, slopes = np.zeros(len(weights), weights.dtype), np.zeros((4, TILE_ROWS), weights.dtype)
+    # A quarter that would run past the end overlaps the one before, and skips the shared rows.
+    spare = n - quarter
+    o1, o2, o3 = index(min(quarter, spare)), index(min(2 * quarter, spare)), index(spare)
+    total, loss, product, summed = 0.0, 0.0, 1.0, 0
+    for first in range(0, quarter + tile, tile):
+        for k in range(tile):
+            # A row beyond either end is replaced by one that exists, and given a slope of zero.
+            a = index(min(first + k, quarter - 1))
+            b = index(min(max(first + k - tile, 0), quarter - 1))
+            r0, r1, r2, r3 = slopes[0, k], slopes[1, k], slopes[2, k], slopes[3, k]
             s0 = s1 = s2 = s3 = number(0)
             for j in range(width):
-                s0 += x[i0, j] * weights[j]
-                s1 += x[i1, j] * weights[j]
-                s2 += x[i2, j] * weights[j]
-                s3 += x[i3, j] * weights[j]
-                partial[j] += r0 * x[p0, j] + r1 * x[p1, j] + r2 * x[p2, j] + r3 * x[p3, j]
-            none = (0.0, 0.0, 0.0)
-            t0 = _row_terms(float(s0), float(y[i0]), logistic)
-            t1 = _row_terms(float(s1), float(y[i1]), logistic) if i1 > i0 else none
-            t2 = _row_terms(float(s2), float(y[i2]), logistic) if i2 > i1 else none
-            t3 = _row_terms(float(s3), float(y[i3]), logistic) if i3 > i2 else none
-            p0, p1, p2, p3 = i0, i1, i2, i3
-            r0, r1, r2, r3 = number(t0[0]), number(t1[0]), number(t2[0]), number(t3[0])
-            loss += t0[1] + t1[1] + t2[1] + t3[1]
+                s0 += x[a, j] * weights[j]
+                s1 += x[a + o1, j] * weights[j]
+                s2 += x[a + o2, j] * weights[j]
+                s3 += x[a + o3, j] * weights[j]
+                pair = r0 * x[b, j] + r1 * x[b + o1, j]
+                partial[j] += pair + r2 * x[b + o2, j] + r3 * x[b + o3, j]
+            slopes[0, k], slopes[1, k], slopes[2, k], slopes[3, k] = s0, s1, s2, s3
+        for part in range(4):
+            row = min(part * quarter, spare) + first
+            count = max(0, min(tile, quarter - first))
+            shared = min(count, max(0, part * quarter - row))
             if logistic:
-                for more in (t0[2], t1[2], t2[2], t3[2]):
-                    odds += more + odds * more
-        for j in range(width):
-            rest = r0 * x[p0, j] + r1 * x[p1, j] + r2 * x[p2, j] + r3 * x[p3, j]
-            gradient[j] += share * (partial[j] + rest)
-        total += loss + math.log1p(odds)
+                for i in range(index(shared), index(count)):
+                    terms = _logistic(np.float64(slopes[part, i]), np.float64(y[index(row) + i]))
+                    slopes[part, i] = terms[0]
+                    loss += terms[1]
+                    product *= terms[2]
+            else:
+                for i in range(index(shared), index(count)):
+                    error = np.float64(slopes[part, i] - y[index(row) + i])
+                    slopes[part, i] = 2 * error
+                    loss += error * error
+            if shared or count < tile:
+                for k in range(tile):
+                    slopes[part, k] = slopes[part, k] if shared <= k < count else 0
+        summed += tile
+        if summed >= CHUNK or first >= quarter:
+            for j in range(width):
+                gradient[j] += share * partial[j]
+                partial[j] = 0
+            total, loss, product, summed = total + loss + math.log(product), 0.0, 1.0, 0
     return total * share
+
+
+@compiled
+def activate(units: Array, bias: Array, tanh: bool) -> None:
+    """Add the bias to each row, and apply tanh or ReLU, in place."""
+    for i in range(len(units)):
+        for j in range(len(bias)):
+            units[i, j] += bias[j]
+    flat = units.reshape(-1)
+    if tanh:
+        for i in range(len(flat)):
+            flat[i] = _tanh(np.float64(flat[i]))
+    else:
+        for i in range(len(flat)):
+            flat[i] = 0 if flat[i] < 0 else flat[i]
+
+
+@compiled
+def through_activation(slopes: Array, units: Array, tanh: bool) -> None:
+    """Turn slopes at the activated units into slopes at their inputs, in place."""
+    flat, values, one = slopes.reshape(-1), units.reshape(-1), units.dtype.type(1)
+    for i in range(len(flat)):
+        flat[i] = flat[i] * (one - values[i] * values[i]) if tanh else flat[i] * (values[i] > 0)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -102,7 +181,7 @@ def row_steps(
     memory: Array,
     mean: Array,
 ) -> None:
-    """Take a step for each `size` chosen rows, along their slopes less remembered ones, plus `mean`.
+    """Step for each `size` chosen rows, along their slopes less remembered ones, plus `mean`.
 
     A linear model's row gradient is a slope times the row. So `memory` is a slope a row for SAG
     and SAGA, and the anchor for SVRG. The penalty's gradient is exact, and never remembered.
@@ -124,13 +203,13 @@ def row_steps(
                 score += x[i, j] * weights[j]
             if tabled:
                 _prefetch(np.int64(memory.ctypes.data) + soon * item)
-                old = float(memory[i])
+                old = np.float64(memory[i])
             elif method == SVRG:
                 anchored = number(0)
                 for j in range(width):
                     anchored += x[i, j] * memory[j]
-                old = _row_terms(float(anchored), float(y[i]), logistic)[0]
-            slopes[k] = _row_terms(float(score), float(y[i]), logistic)[0]
+                old = _slope(np.float64(anchored), np.float64(y[i]), logistic)
+            slopes[k] = _slope(np.float64(score), np.float64(y[i]), logistic)
             pushes[k] = (slopes[k] - old) * (lr / size)
         for k in range(count):
             i, change = chosen[first + k], number(0)

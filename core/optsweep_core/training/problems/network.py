@@ -11,6 +11,7 @@ from optsweep_core.data.network import layer_sizes
 from optsweep_core.domain.factors import Factors
 from optsweep_core.training.devices import HOST, Device, Vector
 from optsweep_core.training.problems.base import Evaluation, RowProblem
+from optsweep_core.training.problems.kernels import activate, through_activation
 
 Layer = tuple[Vector, Vector]
 
@@ -29,7 +30,6 @@ class Network(RowProblem):
         super().__init__(device, rows, start, penalty, len(rows.y))
         self._block_rows = network_block_rows(self._sizes[0][1], device.kind)
         self._ones = device.put(np.ones(min(self._block_rows, len(rows.y)), start.dtype))
-        self._zero = device.put(np.zeros((), start.dtype))
 
     def shapes(self) -> list[tuple[int, ...]]:
         return [part.shape for layer in self._layers(self.start) for part in layer]
@@ -45,33 +45,31 @@ class Network(RowProblem):
 
     def _forward(self, x: Vector, layers: list[Layer]) -> tuple[list[Vector], Vector]:
         """Each layer's input, and the network's output."""
-        xp, inputs = self.device.xp, [x]
+        inputs = [x]
         for matrix, bias in layers[:-1]:
             units = inputs[-1] @ matrix.T
-            units += bias
-            if self._tanh:
-                inputs.append(xp.tanh(units, out=units))
+            if self.device is HOST:
+                activate(units, bias, self._tanh)
             else:
-                inputs.append(xp.maximum(units, self._zero, out=units))
+                units = units.add_(bias).tanh_() if self._tanh else units.add_(bias).relu_()
+            inputs.append(units)
         matrix, bias = layers[-1]
         return inputs, inputs[-1] @ matrix[0] + bias
 
     def _backward(
         self, inputs: list[Vector], layers: list[Layer], slopes: Vector
     ) -> Iterator[tuple[int, Vector]]:
-        """From the last layer back, the slopes at its output. A layer's input is then used up."""
+        """From the last layer back, the slopes at its output."""
         slopes = slopes[:, None]
         for index in range(len(layers) - 1, 0, -1):
             yield index, slopes
             units, matrix = inputs[index], layers[index][0]
-            # numpy's matmul is slow on an outer product, and its dot is not.
-            slopes = slopes.dot(matrix) if self.device is HOST else slopes @ matrix
-            if self._tanh:
-                units *= units
-                units *= slopes
-                slopes -= units
+            if self.device is HOST:
+                # numpy's matmul is slow on an outer product, and its dot is not.
+                slopes = slopes.dot(matrix)
+                through_activation(slopes, units, self._tanh)
             else:
-                slopes *= units > 0
+                slopes = (slopes @ matrix).mul_(1 - units * units if self._tanh else units > 0)
         yield 0, slopes
 
     def _mean(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
@@ -101,7 +99,7 @@ class Network(RowProblem):
             )
 
     def smoothness(self) -> float:
-        """The Gauss-Newton trace at the start: above its L, which leaves the loss room to sharpen."""
+        """The Gauss-Newton trace at the start: above L, which leaves the loss room to sharpen."""
         total = sum(float(part.sum()) for part in self._row_curvatures())
         return total / self.n_samples + self._largest_penalty()
 
