@@ -7,7 +7,7 @@ from optsweep_api.body_limit import BodyLimit
 from optsweep_api.metrics import RequestTimer, create_registry
 from optsweep_api.openapi import complete_document
 from optsweep_api.problems import install_handlers
-from optsweep_api.routes import runs, service, summaries, sweeps
+from optsweep_api.routes import datasets, runs, service, summaries, sweeps
 from optsweep_api.services import Services
 
 
@@ -21,7 +21,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.registry = create_registry(services.db)
-    for routes in (sweeps, runs, summaries, service):
+    for routes in (sweeps, runs, summaries, datasets, service):
         app.include_router(routes.router)
     install_handlers(app)
     complete_document(app)

@@ -9,14 +9,13 @@ from optsweep_core.domain.limits import Limits
 
 
 @pytest.fixture
-def read(tmp_path_factory):
+def read():
     """Reads text or bytes as an upload, whose target is `y` unless said otherwise."""
 
     def read(content, limits=None, **options):
         content = content.encode() if isinstance(content, str) else content
         options = UploadOptions(**{"target": "y", **options})
-        folder = tmp_path_factory.mktemp("upload")
-        return read_table(io.BytesIO(content), options, Limits(**limits or {}), folder)
+        return read_table(io.BytesIO(content), options, Limits(**limits or {}))
 
     return read
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 ID_PATTERN = re.compile(r"ds_[0-9a-f]+", re.IGNORECASE)
 LONGEST_NAME = 100
 LISTED_ROWS = 1000
+DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
 
 FileFormat = Literal["csv", "parquet", "npz", "libsvm"]
 Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
@@ -65,6 +66,8 @@ class UploadOptions(BaseModel):
 class ColumnReport(BaseModel):
     """What became of one column of the file."""
 
+    model_config = DOCUMENTED
+
     name: str
     role: Literal["target", "feature", "left_out"]
     note: str | None = None
@@ -75,6 +78,8 @@ class ColumnReport(BaseModel):
 class RowReport(BaseModel):
     """A row that was left out."""
 
+    model_config = DOCUMENTED
+
     line: int
     """From 1: the line of a text file, or the row of a Parquet or NPZ file."""
     reason: str
@@ -82,6 +87,8 @@ class RowReport(BaseModel):
 
 class Report(BaseModel):
     """How the file was read, and what became of each of its columns and rows."""
+
+    model_config = DOCUMENTED
 
     format: FileFormat
     notes: list[str]
@@ -95,6 +102,8 @@ class Report(BaseModel):
 class DatasetInfo(BaseModel):
     """What a list shows of a data set."""
 
+    model_config = DOCUMENTED
+
     id: str
     name: str
     owner: str
@@ -107,9 +116,11 @@ class DatasetInfo(BaseModel):
     """Whether the target takes exactly two values. The larger is the positive class."""
     target: str
     rank: int
+    """Of the Hessian of least squares with an intercept, so at most `n_features` + 1."""
     measured_condition_number: float | None
+    """Of that Hessian. Null if it is singular."""
     smoothness: float | None
-    """L, the largest curvature of least squares."""
+    """L, its largest eigenvalue."""
 
 
 class Dataset(DatasetInfo):

@@ -4,19 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import exc, insert, select, update
+from sqlalchemy import exc, insert, select, tuple_, update
 
-from optsweep_core.domain.datasets import Dataset
+from optsweep_core.domain.datasets import Dataset, DatasetInfo, DatasetPage
 from optsweep_core.domain.errors import Conflict, NotFound, Unavailable, nearest, shown
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import dataset_chunks, dataset_uses, datasets
 
+CURSOR_PATTERN = r"^[0-9]{1,12}\.[0-9]{1,17}-ds_[0-9a-f]{1,32}$"
 CHUNK_BYTES = 4 * 2**20
 NAMED = datasets.c.name.is_not(None)
 
 
-def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> None:
-    """Keep `table`, which is [X y] in C order. The data set is hidden until it is whole."""
+def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> bool:
+    """Keep `table`, which is [X y] in C order. The data set is hidden until it is whole.
+
+    False if another has taken its name meanwhile. What was written is then left to `purge`.
+    """
     content = np.ascontiguousarray(table, "<f8").data.cast("B")
     this = update(datasets).where(datasets.c.id == dataset.id, datasets.c.touched_at > 0)
     row = {"id": dataset.id, "digest": dataset.digest, "document": dataset.model_dump(mode="json")}
@@ -33,22 +37,38 @@ def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> None:
             if not connection.execute(this.values(name=dataset.name)).rowcount:
                 raise Unavailable("The upload stalled", fix="Upload it again")
         except exc.IntegrityError:
-            cause = f"a data set is already called {dataset.name!r}"
-            raise Conflict(cause, field="name", fix="Choose another name") from None
+            return False
+    return True
 
 
-def list_datasets(db: Database) -> list[Dataset]:
-    query = select(datasets.c.document).where(NAMED).order_by(datasets.c.touched_at.desc())
+def page(db: Database, limit: int, cursor: str | None = None) -> DatasetPage:
+    """Newest first. A cursor is the last item's time and id, so it outlives that item."""
+    query = select(datasets.c.touched_at, datasets.c.document).where(NAMED)
+    if cursor:
+        time, _, last_id = cursor.partition("-")
+        query = query.where(tuple_(datasets.c.touched_at, datasets.c.id) < (float(time), last_id))
+    query = query.order_by(datasets.c.touched_at.desc(), datasets.c.id.desc()).limit(limit + 1)
     with db.connect() as connection:
-        return [Dataset.model_validate(document) for document in connection.scalars(query)]
+        rows = [(at, DatasetInfo.model_validate(each)) for at, each in connection.execute(query)]
+    following = f"{rows[-2][0]!r}-{rows[-2][1].id}" if len(rows) > limit else None
+    return DatasetPage(items=[dataset for _, dataset in rows[:limit]], next=following)
+
+
+def find(db: Database, reference: str) -> Dataset | None:
+    """By id or by name."""
+    # No name is unprintable, and PostgreSQL refuses to compare text that holds a NUL.
+    if not reference.isprintable():
+        return None
+    matches = (datasets.c.id == reference) | (datasets.c.name == reference)
+    with db.connect() as connection:
+        document = connection.scalar(select(datasets.c.document).where(NAMED, matches))
+    return Dataset.model_validate(document) if document else None
 
 
 def get(db: Database, reference: str) -> Dataset:
-    """By id or by name."""
-    matches = (datasets.c.id == reference) | (datasets.c.name == reference)
+    if dataset := find(db, reference):
+        return dataset
     with db.connect() as connection:
-        if document := connection.scalar(select(datasets.c.document).where(NAMED, matches)):
-            return Dataset.model_validate(document)
         names = connection.scalars(select(datasets.c.name).where(NAMED)).all()
     fix = nearest(reference, names) if names else "Upload it first"
     raise NotFound(f"There is no data set {shown(reference)}", fix=fix)

@@ -1,7 +1,7 @@
 """Makes [X y] from what was read: leaves out what is of no use, and says so."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -68,8 +68,9 @@ def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
     check_features(len(sources) - 1, draft.limits)
     check_dense(n_rows, len(sources), draft.limits)
     as_drafted = not texts and (n_rows, len(used)) == (draft.n_rows, draft.width)
-    path = draft.path if as_drafted else _write_table(draft, used, sources, merged)
-    table = np.memmap(path, np.float64, "r", shape=(n_rows, len(sources)))
+    file = draft.file if as_drafted else _write_table(draft, used, sources, merged)
+    file.flush()
+    table = np.memmap(file, np.float64, "r", shape=(n_rows, len(sources)))
     return Assembled(table, names[:-1], columns)
 
 
@@ -150,19 +151,18 @@ def _leave_out_gaps(draft: Draft, used: Indices, texts: Texts) -> tuple[int, Tex
 
 def _write_table(
     draft: Draft, used: Indices, sources: list[tuple[int, float]], merged: dict[int, int]
-) -> Path:
+) -> IO[bytes]:
     """`merged` maps a code to the one that stands for its category."""
     positions, codes = (np.array(each) for each in zip(*sources, strict=True))
     marked, step = ~np.isnan(codes), block_rows(len(sources))
     coded = np.unique(positions[marked])
     canonical = np.zeros(max(merged, default=0) + 1)
     canonical[list(merged)] = list(merged.values())
-    path = draft.path.with_name("table")
-    with path.open("wb") as out:
-        for _, values in draft.blocks():
-            whole = values[~np.isnan(values[:, used]).any(axis=1)]
-            whole[:, coded] = canonical[whole[:, coded].astype(np.int64)]
-            for start in range(0, len(whole), step):
-                rows = whole[start : start + step].take(positions, axis=1)
-                out.write(np.ascontiguousarray(np.where(marked, rows == codes, rows)).data)
-    return path
+    out = draft.scratch()
+    for _, values in draft.blocks():
+        whole = values[~np.isnan(values[:, used]).any(axis=1)]
+        whole[:, coded] = canonical[whole[:, coded].astype(np.int64)]
+        for start in range(0, len(whole), step):
+            rows = whole[start : start + step].take(positions, axis=1)
+            out.write(np.ascontiguousarray(np.where(marked, rows == codes, rows)).data)
+    return out

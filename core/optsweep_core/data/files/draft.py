@@ -1,12 +1,11 @@
 """Sets the rows aside on disk as they are read, since only the whole file shows which to keep."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from optsweep_core.data.files.columns import Choice
-from optsweep_core.data.files.sheets import Block, Floats, Indices, block_rows, check_dense
+from optsweep_core.data.files.sheets import Block, Floats, Indices, Scratch, block_rows, check_dense
 from optsweep_core.domain.datasets import LISTED_ROWS, RowReport
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.limits import Limits
@@ -18,11 +17,9 @@ LARGEST_VALUE = 1e140
 class Draft:
     """Every row of the chosen columns, on disk, with NaN for a gap and a code for a category."""
 
-    def __init__(self, choice: Choice, folder: Path, limits: Limits) -> None:
+    def __init__(self, choice: Choice, scratch: Scratch, limits: Limits) -> None:
         self.choice, self.limits = choice, limits
-        self.path, self._lines_path = folder / "draft", folder / "lines"
-        self.path.write_bytes(b"")
-        self._lines_path.write_bytes(b"")
+        self.scratch, self.file, self._lines = scratch, scratch(), scratch()
         self.width = len(choice.indices)
         self.n_rows = 0
         self.gaps = np.zeros(self.width, np.int64)
@@ -48,12 +45,12 @@ class Draft:
                     field="file",
                     fix="Rescale the column, or give that value as `missing`",
                 )
-        for path, array in ((self.path, values), (self._lines_path, lines)):
-            with path.open("ab") as out:
-                out.write(np.ascontiguousarray(array).data)
+        self.file.write(np.ascontiguousarray(values).data)
+        self._lines.write(lines.data)
 
     def blocks(self) -> Iterator[tuple[Indices, Floats]]:
         step = block_rows(self.width)
-        with self.path.open("rb") as values, self._lines_path.open("rb") as numbers:
-            while len(lines := np.fromfile(numbers, np.int64, step)):
-                yield lines, np.fromfile(values, count=step * self.width).reshape(-1, self.width)
+        self.file.seek(0)
+        self._lines.seek(0)
+        while len(lines := np.fromfile(self._lines, np.int64, step)):
+            yield lines, np.fromfile(self.file, count=step * self.width).reshape(-1, self.width)

@@ -6,14 +6,13 @@ disk. Nothing is made dense until the size is known to be within the limits.
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from optsweep_core.data.files import text
-from optsweep_core.data.files.sheets import Block, Hints, Sheet, block_rows
+from optsweep_core.data.files.sheets import Block, Hints, Scratch, Sheet, block_rows
 from optsweep_core.domain.errors import Invalid, TooLarge, shown
 from optsweep_core.domain.limits import Limits
 
@@ -29,9 +28,9 @@ def looks_like_libsvm(head: str) -> bool:
 
 
 def open_libsvm(
-    file: IO[bytes], encoding: str, target: str | None, limits: Limits, folder: Path
+    file: IO[bytes], encoding: str, target: str | None, limits: Limits, scratch: Scratch
 ) -> Sheet:
-    pieces: list[Path] = []
+    saved, n_pieces = scratch(), 0
     n_rows, lowest, highest, has_queries = 0, 1, 0, False
     with text.open_lines(file, encoding) as lines:
         before = 0
@@ -41,18 +40,18 @@ def open_libsvm(
             index = entries["index"].to_numpy()
             n_rows += int((index == LABEL).sum())
             lowest, highest = min(lowest, int(0 not in index)), max(highest, index.max(initial=0))
-            pieces.append(folder / f"entries-{len(pieces)}.npz")
-            np.savez(pieces[-1], *(column.to_numpy() for column in entries))
-            before = lines.count
+            for column in entries:
+                np.save(saved, column.to_numpy())
+            before, n_pieces = lines.count, n_pieces + 1
     name = target if target and not target.strip().isdigit() else "label"
     names = [*map(str, range(lowest, highest + 1)), name]
 
     def blocks(columns: list[int], _: Callable[[], Hints]) -> Iterator[Block]:
         positions = np.full(len(names), -1)
         positions[columns] = np.arange(len(columns))
-        for path in pieces:
-            with np.load(path) as saved:
-                line, index, value = saved.values()
+        saved.seek(0)
+        for _piece in range(n_pieces):
+            line, index, value = np.load(saved), np.load(saved), np.load(saved)
             row_lines, rows = line[index == LABEL], np.cumsum(index == LABEL) - 1
             position = positions[np.where(index == LABEL, -1, index - lowest)]
             rows, value, position = (each[position >= 0] for each in (rows, value, position))

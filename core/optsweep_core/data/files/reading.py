@@ -1,8 +1,9 @@
 """Tells a file's format by its content, and takes it through the steps."""
 
 import hashlib
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from optsweep_core.data.files import text
 from optsweep_core.data.files.assemble import assemble
 from optsweep_core.data.files.cells import Cells
-from optsweep_core.data.files.columns import Choice, choose
+from optsweep_core.data.files.columns import choose
 from optsweep_core.data.files.delimited import open_delimited
 from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
 from optsweep_core.data.files.npz import open_npz
 from optsweep_core.data.files.parquet import open_parquet
-from optsweep_core.data.files.sheets import Floats, Sheet, check_dense, check_features
+from optsweep_core.data.files.sheets import Floats, Scratch, Sheet, check_dense, check_features
 from optsweep_core.data.files.spelling import DecimalCommaFound, Spelling
 from optsweep_core.domain.datasets import FileFormat, Report, UploadOptions
 from optsweep_core.domain.errors import Invalid
@@ -33,7 +34,7 @@ NOT_READ = {
 @dataclass(frozen=True)
 class Table:
     values: Floats
-    """[X y], mapped from a file in the folder that `read_table` was given."""
+    """[X y], mapped from a temporary file."""
     features: list[str]
     target: str
     report: Report
@@ -49,21 +50,26 @@ class Table:
         return bool(low < high and np.all((y == low) | (y == high)))
 
 
-def read_table(file: IO[bytes], options: UploadOptions, limits: Limits, folder: Path) -> Table:
-    """Read a seekable file, with an empty folder for what would not fit in memory."""
-    kind, sheet = _open(file, options, limits, folder)
-    choice = choose(sheet, options)
-    check_features(len(choice.indices) - 1, limits)
-    check_dense(sheet.n_rows or 0, len(choice.indices), limits)
-    try:
-        return _read(kind, sheet, choice, options, limits, folder)
-    except DecimalCommaFound:
-        options = options.model_copy(update={"decimal": "comma"})
-    return _read(kind, sheet, choice, options, limits, folder)
+def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Table:
+    """Read a seekable file. Its rows go to the system's temporary folder, not to memory."""
+    with ExitStack() as files:
+
+        def scratch() -> IO[bytes]:
+            return files.enter_context(TemporaryFile())
+
+        kind, sheet = _open(file, options, limits, scratch)
+        choice = choose(sheet, options)
+        check_features(len(choice.indices) - 1, limits)
+        check_dense(sheet.n_rows or 0, len(choice.indices), limits)
+        try:
+            return _read(kind, sheet, Draft(choice, scratch, limits), options)
+        except DecimalCommaFound:
+            options = options.model_copy(update={"decimal": "comma"})
+        return _read(kind, sheet, Draft(choice, scratch, limits), options)
 
 
 def _open(
-    file: IO[bytes], options: UploadOptions, limits: Limits, folder: Path
+    file: IO[bytes], options: UploadOptions, limits: Limits, scratch: Scratch
 ) -> tuple[FileFormat, Sheet]:
     file.seek(0)
     head = file.read(text.HEAD) + file.readline(text.HEAD)
@@ -81,7 +87,7 @@ def _open(
         with text.open_lines(file, encoding) as lines:
             kind = "libsvm" if looks_like_libsvm(lines.read(text.HEAD).decode()) else "csv"
     if kind == "libsvm":
-        sheet = open_libsvm(file, encoding, options.target, limits, folder)
+        sheet = open_libsvm(file, encoding, options.target, limits, scratch)
     else:
         sheet = open_delimited(file, encoding, options, limits)
     if not encoding.lower().startswith("utf"):
@@ -89,17 +95,10 @@ def _open(
     return kind, sheet
 
 
-def _read(
-    kind: FileFormat,
-    sheet: Sheet,
-    choice: Choice,
-    options: UploadOptions,
-    limits: Limits,
-    folder: Path,
-) -> Table:
+def _read(kind: FileFormat, sheet: Sheet, draft: Draft, options: UploadOptions) -> Table:
+    choice = draft.choice
     spelling = Spelling(options.decimal, points_may_group=sheet.points_may_group, unit=sheet.unit)
-    cells = Cells(choice, spelling, options.missing, most=limits.max_features + 1)
-    draft = Draft(choice, folder, limits)
+    cells = Cells(choice, spelling, options.missing, most=draft.limits.max_features + 1)
     for block in sheet.blocks(choice.indices, cells.hints):
         draft.pass_over(block)
         if len(block.lines):

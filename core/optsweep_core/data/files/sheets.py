@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,8 @@ from optsweep_core.domain.limits import Limits, size_text
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Scratch = Callable[[], IO[bytes]]
+"""Opens a file with no name, which not even a killed server leaves behind."""
 
 BLOCK_CELLS = 2**19
 

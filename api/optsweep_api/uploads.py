@@ -1,0 +1,118 @@
+"""From a multipart form to a stored data set."""
+
+import errno
+import hashlib
+import secrets
+from datetime import UTC, datetime
+from pathlib import PureWindowsPath
+from typing import IO, Any
+
+import structlog
+from anyio import to_thread
+from fastapi import Request
+from pydantic import ValidationError
+from starlette.datastructures import FormData, UploadFile
+
+from optsweep_api.services import Services
+from optsweep_core.domain.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
+from optsweep_core.domain.errors import Conflict, Invalid, TooLarge, nearest, shown
+from optsweep_core.domain.limits import Limits, size_text
+from optsweep_core.domain.users import User
+from optsweep_core.storage import datasets
+
+log = structlog.get_logger()
+
+OPTIONS = UploadOptions.model_fields
+SUFFIX_LENGTH = 8
+FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target=y`"
+
+
+async def receive(request: Request, services: Services, user: User) -> Dataset:
+    """The file goes to disk as it arrives, and is read on a thread."""
+    limits = services.settings
+    try:
+        async with request.form(max_files=1, max_fields=limits.max_features + 100) as form:
+            file = form.get("file")
+            if not isinstance(file, UploadFile):
+                raise Invalid("it is missing", field="file", fix=FORM_FIX)
+            arguments = services, user, file.file, file.filename or "", form
+            return await to_thread.run_sync(_add, *arguments, limiter=services.heavy)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        cause = "The server's temporary folder has no room for this upload"
+        raise TooLarge(cause, fix="Have an admin free some, or move it with TMPDIR") from None
+
+
+def _options(form: FormData, limits: Limits) -> UploadOptions:
+    """An empty field, as a browser sends it, counts as not given."""
+    fields = [(key, value) for key, value in form.multi_items() if isinstance(value, str)]
+    if sum(len(value) for _, value in fields) > limits.max_spec_bytes:
+        raise TooLarge(f"The options are over the limit of {size_text(limits.max_spec_bytes)}")
+    given: dict[str, Any] = {}
+    for key, value in fields:
+        if key not in OPTIONS:
+            raise Invalid("there is no such option", field=key[:60], fix=nearest(key, OPTIONS))
+        if not value.strip():
+            continue
+        if OPTIONS[key].annotation == list[str]:
+            given.setdefault(key, []).append(value)
+        elif given.setdefault(key, value) != value:
+            raise Invalid("it is given twice", field=key, fix="Give one value")
+    try:
+        return UploadOptions.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = (
+            f"{shown(first['input'])} cannot be used: {first['msg'].removeprefix('Value error, ')}"
+        )
+        raise Invalid(cause, field=str(first["loc"][0])) from None
+
+
+def _add(services: Services, user: User, file: IO[bytes], filename: str, form: FormData) -> Dataset:
+    # These take a while to load, which a server that gets no upload never has to wait for.
+    from optsweep_core.data.factorize import measure
+    from optsweep_core.data.files import read_table
+
+    options = _options(form, services.settings)
+    table = read_table(file, options, services.settings)
+    digest = table.digest()
+    content = (digest, table.target, table.features, table.report)
+    names = [options.name] if options.name else _default_names(filename, repr(content))
+    measured = None
+    for name in names:
+        while (holder := datasets.find(services.db, name)) is None:
+            measured = measured or measure(table.values)
+            dataset = Dataset(
+                id=f"ds_{secrets.token_hex(8)}",
+                name=name,
+                owner=user.name,
+                created_at=datetime.now(UTC),
+                digest=digest,
+                n_samples=len(table.values),
+                n_features=len(table.features),
+                binary_target=table.binary_target(),
+                target=table.target,
+                rank=measured.rank,
+                measured_condition_number=measured.condition_number,
+                smoothness=measured.smoothness,
+                features=table.features,
+                report=table.report,
+            )
+            if datasets.store(services.db, dataset, table.values):
+                log.info("data set uploaded", dataset_id=dataset.id, owner=user.name)
+                return dataset
+        if (holder.digest, holder.target, holder.features, holder.report) == content:
+            return holder
+    cause = f"{shown(names[-1])} is the name of other data"
+    raise Conflict(cause, field="name", fix="Choose another name, or delete that data set")
+
+
+def _default_names(filename: str, content: str) -> list[str]:
+    """The file's stem, then one that follows from the content, so that a retry finds it."""
+    # A Windows path is split at either kind of slash.
+    stem = "".join(filter(str.isprintable, PureWindowsPath(filename).stem))
+    stem = stem[: LONGEST_NAME - SUFFIX_LENGTH - 1].strip()
+    if ID_PATTERN.fullmatch(stem) or not stem.strip("."):
+        stem = "data"
+    return [stem, f"{stem}-{hashlib.sha256(content.encode()).hexdigest()[:SUFFIX_LENGTH]}"]
