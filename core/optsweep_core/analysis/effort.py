@@ -37,6 +37,6 @@ def efforts(query: Query, *extra: str) -> Efforts:
         query.notes.append(f"Each optimizer takes its best {listed(tuned)} on each problem.")
     query.notes.append(f"The tolerance is a gap of {number_text(query.source.controls.tolerance)}.")
     table = runs.group_by(*by, *problem, maintain_order=True).agg(
-        cost=pl.when(~pl.col("diverged")).then(METRICS[metric]).min(), seeded=pl.any("seeded")
+        cost=pl.when(~pl.col("diverged")).then(METRICS[metric]).min(), seeded=pl.col("seeded").any()
     )
     return Efforts(by, problem, table, unit)

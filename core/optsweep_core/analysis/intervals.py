@@ -39,8 +39,8 @@ def estimates(
     Null values are left out. Unless `signed`, values cannot be negative, and nor can a bound.
     """
     values = {name: value.cast(pl.Float64) for name, value in {**rates, **means}.items()}
-    if weight is None and not runs["seeded"].any():
-        points = grouped(runs, by, **{name: value.mean() for name, value in values.items()})
+    if not runs["seeded"].any():
+        points = grouped(runs, by, **{name: _mean(v, weight) for name, v in values.items()})
         blank = pl.lit(None, pl.Float64)
         return points.select(
             part
@@ -67,6 +67,12 @@ def estimates(
     return pl.DataFrame(columns)
 
 
+def _mean(value: pl.Expr, weight: pl.Expr | None) -> pl.Expr:
+    if weight is None:
+        return value.mean()
+    return ((value * weight).sum() / weight.filter(value.is_not_null()).sum()).fill_nan(None)
+
+
 def _spread(runs: pl.DataFrame, by: Sequence[str], value: pl.Expr, weight: pl.Expr) -> pl.DataFrame:
     """Each group's mean, and its standard error over seeds.
 
@@ -77,7 +83,7 @@ def _spread(runs: pl.DataFrame, by: Sequence[str], value: pl.Expr, weight: pl.Ex
     per_seed = (
         runs.with_columns(total=value * weight, size=pl.when(value.is_not_null()).then(weight))
         .group_by(list(dict.fromkeys([*by, "seed"])), maintain_order=True)
-        .agg(total.sum(), size.sum(), pl.any("seeded"))
+        .agg(total.sum(), size.sum(), pl.col("seeded").any())
         .with_columns(mean=within(total.sum(), by) / within(size.sum(), by))
         .with_columns(square=(total - size * pl.col("mean")) ** 2)
     )
@@ -88,7 +94,7 @@ def _spread(runs: pl.DataFrame, by: Sequence[str], value: pl.Expr, weight: pl.Ex
         mean=pl.first("mean"),
         error=(pl.sum("square") * seeds / (seeds - 1)).sqrt() / size.sum(),
         seeds=seeds,
-        seeded=pl.any("seeded"),
+        seeded=pl.col("seeded").any(),
         binary=((total == 0) | (total == size)).all(),
     )
 

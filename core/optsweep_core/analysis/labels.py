@@ -61,9 +61,9 @@ def group_text(values: Mapping[str, Scalar]) -> str:
 def percent(share: float) -> str:
     """A share that is never rounded to none or all."""
     if 0 < share < 0.001:
-        return "under 0.1%"
+        return "<0.1%"
     if 0.999 < share < 1:
-        return "over 99.9%"
+        return ">99.9%"
     return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 

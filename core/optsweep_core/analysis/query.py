@@ -115,7 +115,8 @@ class Query:
 class Finding:
     by: list[str]
     table: pl.DataFrame
-    draw: Callable[[Canvas], None]
+    draw: Callable[[Canvas], None] | None
+    """None where the runs cannot answer, and the verdict says why."""
     verdict: str | None = None
 
 

@@ -7,10 +7,19 @@ import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.labels import number_text
-from optsweep_core.analysis.query import GROWTH, RULES, THRESHOLD, Kind, Query, Unanswerable
+from optsweep_core.analysis.query import (
+    GROWTH,
+    RULES,
+    THRESHOLD,
+    Finding,
+    Kind,
+    Query,
+    Unanswerable,
+)
 from optsweep_core.analysis.source import RunSource
 from optsweep_core.analysis.summaries import (
     best_lr,
+    conditioning,
     convergence,
     cost,
     divergence,
@@ -21,7 +30,7 @@ from optsweep_core.analysis.summaries import (
     stability_map,
     survivors,
 )
-from optsweep_core.analysis.tables import csv_bytes, tex_bytes
+from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.factors import FACTORS
 from optsweep_core.domain.fields import squeezed
@@ -42,6 +51,7 @@ KINDS = {
         best_lr.BEST_LR,
         profile.PROFILE,
         scaling.SCALING,
+        conditioning.CONDITIONING,
     )
 }
 PARAMETERS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.parameters))
@@ -56,7 +66,6 @@ class Report:
     title: str
     table: pl.DataFrame
     draw: Callable[[Canvas], None] | None
-    """None where the runs cannot answer, and the verdict says why."""
     optimizers: list[str]
 
 
@@ -85,28 +94,26 @@ def summarize(
     kind = KINDS[name]
     query = _checked(kind, source, by, rule, parameters)
     query.notes.extend(_unfinished(source.counts))
+    query.notes.extend([_rule_text(query)] if kind.ruled else [])
     try:
         if not source.counts.done:
             matched = any(source.counts.model_dump().values())
             raise Unanswerable("No run is done." if matched else "No run matches the filters.")
         finding = kind.find(query)
     except Unanswerable as reason:
-        groups, table, draw, verdict = query.groups(), pl.DataFrame(), None, str(reason)
-    else:
-        groups, table, draw, verdict = finding.by, finding.table, finding.draw, finding.verdict
-        table = table.with_columns(pl.when(pl.col(pl.Float64).is_finite()).then(pl.col(pl.Float64)))
-        query.notes.extend([_rule_text(query)] if kind.ruled else [])
+        finding = Finding(query.groups(), pl.DataFrame(), None, str(reason))
+    table = finite(finding.table)
     summary = Summary.model_construct(
         name=name,
-        by=groups,
+        by=finding.by,
         rule=query.rule,
         complete=query.complete,
         counts=source.counts,
         rows=table.to_dicts(),
-        verdict=verdict,
+        verdict=finding.verdict,
         notes=query.notes,
     )
-    return Report(summary, f"{source.name}: {kind.title}", table, draw, source.optimizers)
+    return Report(summary, f"{source.name}: {kind.title}", table, finding.draw, source.optimizers)
 
 
 def render(report: Report, format: str) -> bytes:

@@ -30,6 +30,12 @@ POWER = re.compile(f"[{''.join(map(chr, LOWERED))}]+")
 LONGEST_FLOAT = 40
 
 
+def finite(table: pl.DataFrame) -> pl.DataFrame:
+    """With null for every number that strict JSON cannot hold."""
+    floats = pl.col(pl.Float64)
+    return table.with_columns(pl.when(floats.is_finite()).then(floats))
+
+
 def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
     """An apostrophe goes before any text that a spreadsheet would take for a formula."""
     guarded = frame.with_columns(pl.col(pl.String).str.replace(FORMULA, "'${1}"))

@@ -7,14 +7,15 @@ of squares then follows from marginal means, exactly, and no order of fitting ca
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from optsweep_core.analysis.intervals import ROUNDING, t_quantile
 
 
-class Levels(NamedTuple):
+@dataclass(frozen=True)
+class Levels:
     """Each run's level of one factor, numbered from 0."""
 
     codes: np.ndarray

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.labels import number_text, power_text, shortened
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 Side = Literal["x", "y"]
 # How many characters of tick labels fit across the whole figure.
 CHARACTERS_ACROSS = 95
+STRIP = 0.1
 
 
 def logs(values: pl.Series | np.ndarray) -> np.ndarray:
@@ -47,11 +49,26 @@ def log_axis(panel: "Axes", side: Side, limits: tuple[float, float], most: int =
     else:
         stride = math.ceil((high - low) / most)
         powers = range(math.ceil(low / stride) * stride, math.floor(high) + 1, stride)
-        plain = low > -4 and high < 4
+        plain = low > -4 and high < 5
         ticks = list(powers)
         labels = [number_text(10.0**power) if plain else power_text(power) for power in powers]
     _scale(panel, side, ticks, labels, limits)
     panel.grid(axis=side)
+
+
+def strip_middle(bottom: float, top: float) -> float:
+    return top + STRIP * (top - bottom) / 2
+
+
+def add_strip(panel: "Axes", side: Side, label: str = "") -> None:
+    """A shaded strip past the end of an axis, for runs that have no place on it."""
+    low, high = panel.get_xlim() if side == "x" else panel.get_ylim()
+    end = high + STRIP * (high - low)
+    (panel.axvspan if side == "x" else panel.axhspan)(high, end, color="#F1F1F1", lw=0, zorder=0)
+    (panel.set_xlim if side == "x" else panel.set_ylim)(low, end)
+    if label and panel.get_ylabel():
+        place: Look = {"transform": panel.get_yaxis_transform(), "ha": "right", "va": "center"}
+        panel.text(0, strip_middle(low, high), f"{label} ", size=6, **place)
 
 
 def share_axis(
@@ -65,15 +82,25 @@ def share_axis(
 def level_axis(panel: "Axes", side: Side, labels: Sequence[str], rows: int = 12) -> None:
     """A level at each whole number, labelled as densely as fits. `rows` fit up the y axis."""
     texts = [shortened(label, 48 if side == "y" else 26) for label in labels]
-    slant: dict[str, Any] = {}
-    if side == "y":
-        stride = math.ceil(len(texts) / rows)
-    else:
-        across = CHARACTERS_ACROSS * panel.get_position().width / 0.775
-        longest = max(map(len, texts)) + 1.5
-        stride = math.ceil(len(texts) * longest / across)
-        if stride > 1 and len(texts) <= across / 2.5:
-            stride, slant = 1, {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    across = CHARACTERS_ACROSS * panel.get_position().width / 0.775
+
+    def width(stride: int) -> int:
+        return max(map(len, texts[::stride]))
+
+    def fits(stride: int) -> bool:
+        count = math.ceil(len(texts) / stride)
+        return count <= max(rows if side == "y" else across / (width(stride) + 1.5), 1)
+
+    stride, slant = next(filter(fits, range(1, len(texts) + 1))), dict[str, Any]()
+    if stride > 1 and side == "x" and any(text[0].isalpha() for text in texts[:-1]):
+        # A name cannot be told from its neighbours, as a number can.
+        stride = math.ceil(2.5 * len(texts) / across)
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    elif stride > 1:
+        # The shortest labels are the round numbers.
+        stride = min(
+            filter(fits, range(stride, stride * 3 // 2 + 1)), key=lambda s: max(width(s), 5)
+        )
     ticks = list(range(0, len(texts), stride))
     _scale(panel, side, ticks, texts[::stride], (-0.5, len(texts) - 0.5), **slant)
 

@@ -59,14 +59,13 @@ class Canvas:
         titles: tuple[str, str],
         *,
         widest: int = 3,
-        height: float | None = None,
         note: Callable[[pl.DataFrame], str] | None = None,
     ) -> Iterator[tuple["Axes", pl.DataFrame]]:
         """A titled panel for each group, with the x and y titles on the outer ones."""
         table = ordered(table, by)
         count = table.n_unique(by) if by else 1
         columns = math.ceil(count / math.ceil(count / widest))
-        panels = self.grid(count, columns, height or (2.9 if count == 1 else 2.1))
+        panels = self.grid(count, columns, 2.8 if count <= columns else 2.0)
         for place, (panel, (group, rows)) in enumerate(zip(panels, parts(table, by), strict=True)):
             heading = [folded(group_text(group), 100 // columns)] if by else []
             panel.set_title("\n".join([*heading, note(rows)] if note else heading))

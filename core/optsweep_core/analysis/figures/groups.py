@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from optsweep_core.analysis.figures.axes import level_axis, log_axis, logs, share_axis, span
+from optsweep_core.analysis.figures.axes import (
+    add_strip,
+    level_axis,
+    log_axis,
+    logs,
+    share_axis,
+    span,
+    strip_middle,
+)
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.figures.styles import FAINT, INK, Style
+from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
 from optsweep_core.analysis.grouping import ordered, parts
-from optsweep_core.analysis.labels import axis_title, group_text, level_text
+from optsweep_core.analysis.labels import axis_title, group_text, level_text, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +26,7 @@ if TYPE_CHECKING:
 # Places across the whole figure: past the first there is no room for counts, past the second
 # none for series to stand side by side.
 MOST_LABELLED, MOST_SLOTS = 30, 80
+BACKING = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
 INTERVALS = "Whiskers are 95% intervals over seeds."
 
 
@@ -39,18 +48,18 @@ def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             rows[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high")
         )
         if width:
-            bars = panel.bar(x, rate, 0.9 * width, color=style.colour, **hatching(style))
+            bars = panel.bar(x, rate, 0.9 * width, color=style.colour, **_hatching(style))
             artist = bars[0]
             # A rate of zero is a result, and must not look like a missing bar.
             panel.hlines(0 * x, x - 0.45 * width, x + 0.45 * width, style.colour, lw=1.5, zorder=3)
         else:
             (artist,) = panel.plot(x, rate, color=style.colour, ls=style.dash, clip_on=False)
-        _intervals(canvas, series, low, high, INK)
+        _intervals(canvas, series, low, high, "#444444")
         if roomy:
-            counts = zip(x, np.fmax(rate, high), rows["diverged"], rows["runs"], strict=True)
+            counts = zip(x, rate, rows["diverged"], rows["runs"], strict=True)
             for place, top, diverged, runs in counts:
-                text = f"{diverged}/{runs}" if runs < 100 else f"{diverged / runs:.0%}"
-                panel.text(place, top + 0.015, text, ha="center", va="bottom", size=6)
+                text = _fraction(diverged, runs)
+                panel.text(place, top + 0.02, text, ha="center", va="bottom", size=6, bbox=BACKING)
         if label:
             canvas.name(label, artist)
     for panel in canvas.figure.axes:
@@ -60,16 +69,17 @@ def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
 def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -> None:
     bottom, top = span(*(logs(table[name]) for name in ("mean", "median", "mean_high")))
     # A strip above the values holds what was left out of them.
-    strip = top + 0.05 * (top - bottom)
+    strip = strip_middle(bottom, top)
     for series in _arranged(canvas, table, by, title):
         panel, rows, x, style, label, width, _ = series
         mean, median, low, high = (
             np.maximum(logs(rows[name]), bottom)
             for name in ("mean", "median", "mean_low", "mean_high")
         )
-        look = {"marker": style.marker, "ls": "none"} if width else {"ls": style.dash}
+        look: Look = {"marker": style.marker, "ls": "none"} if width else {"ls": style.dash}
         (artist,) = panel.plot(x, mean, color=style.colour, zorder=3, clip_on=False, **look)
         if width and (np.abs(mean - median) > 1e-9).any():
+            panel.vlines(x, mean, median, style.colour, ls=":", lw=0.6)
             panel.plot(x, median, "_", color=style.colour, ms=7, mew=1.3)
             canvas.explain("Points are means and dashes are medians.")
         _intervals(canvas, series, low, high, style.colour)
@@ -80,14 +90,17 @@ def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -
             canvas.name(label, artist)
     for panel in canvas.figure.axes:
         log_axis(panel, "y", (bottom, top))
-        panel.set_ylim(bottom, 2 * strip - top)
-        if table["excluded"].sum():
-            panel.axhspan(top, 2 * strip - top, color="#F3F3F3", lw=0, zorder=0)
         if table["mean"].is_null().all():
             panel.set_yticks([])
+        if table["excluded"].sum():
+            add_strip(panel, "y", "left out")
 
 
-def hatching(style: Style) -> dict[str, object]:
+def _fraction(part: int, whole: int) -> str:
+    return f"{part}/{whole}" if whole < 100 else percent(part / whole)
+
+
+def _hatching(style: Style) -> Look:
     return {"hatch": style.hatch, "edgecolor": "white", "linewidth": 0} if style.hatch else {}
 
 
@@ -101,12 +114,12 @@ def _exclusions(canvas: Canvas, series: Series, strip: float) -> None:
     some = (excluded > 0) & ~gone
     if some.any() and series.roomy:
         for place, left_out, total in zip(x[some], excluded[some], runs[some], strict=True):
-            text = f"{left_out}/{total}" if total < 100 else f"{left_out / total:.0%}"
+            text = _fraction(left_out, total)
             panel.text(place, strip, text, ha="center", va="center", size=6, color=FAINT)
         canvas.explain("The top strip gives the runs left out of each mean.")
     elif some.any():
         heights = 2 + 7 * excluded[some] / runs[some]
-        panel.scatter(x[some], np.full(some.sum(), strip), heights**2, style.colour, "|", lw=1.5)
+        panel.scatter(x[some], np.full(some.sum(), strip), heights**2, style.colour, marker="|")
         canvas.explain("Ticks in the top strip grow with the share of runs left out of each mean.")
 
 
@@ -116,7 +129,7 @@ def _intervals(
     if np.isnan(low).all():
         return
     if series.width:
-        series.panel.vlines(series.x, low, high, colour, lw=0.8)
+        series.panel.vlines(series.x, low, high, colour, lw=0.7)
         canvas.explain(INTERVALS)
     else:
         series.panel.fill_between(series.x, low, high, color=series.style.colour, alpha=0.15, lw=0)
@@ -126,7 +139,7 @@ def _intervals(
 def _arranged(
     canvas: Canvas, table: pl.DataFrame, by: Sequence[str], y_title: str
 ) -> Iterator[Series]:
-    """The first factor runs along x, optimizers (or the second factor) are series, the rest panels."""
+    """A factor along x, optimizers or else the next factor as series, and the rest as panels."""
     rest = [name for name in by if name != "optimizer"]
     along = rest[:1] or list(by)
     series = ["optimizer"] if "optimizer" in by else rest[1:2]
@@ -147,6 +160,9 @@ def _arranged(
         width = min(0.84 / (len(styles) if apart else 1), 0.15 * len(labels))
         width *= crowd <= MOST_SLOTS
         level_axis(panel, "x", labels)
+        if apart and width:
+            between = np.arange(1, len(labels)) - 0.5
+            panel.vlines(between, 0, 1, RULE, lw=0.5, transform=panel.get_xaxis_transform())
         found = {group_text(group): rows for group, rows in parts(panel_rows, series)}
         for place, (label, style) in enumerate(styles.items()):
             if (rows := found.get(label)) is not None:

@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, WIDTH, Canvas, Crowded
-from optsweep_core.analysis.figures.styles import FAINT, INK
+from optsweep_core.analysis.figures.styles import FAINT, INK, RULE
 from optsweep_core.analysis.labels import shortened
 from optsweep_core.domain.replies import Summary
 
@@ -33,7 +33,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "grid.color": "#E6E6E6",
+    "grid.color": RULE,
     "grid.linewidth": 0.5,
     "xtick.labelsize": 7.5,
     "ytick.labelsize": 7.5,
@@ -113,10 +113,9 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
     """Grow the figure by a title and legend above its panels, and small print below them."""
     figure = canvas.figure
     labels = [shortened(label, LONGEST_LABEL) for label in canvas.legend]
-    columns = max(1, min(len(labels), 112 // (max(map(len, labels), default=0) + 8)))
-    legend_rows = -(-len(labels) // columns)
+    legend_rows = _legend_rows(labels)
     alert_lines = textwrap.wrap(" ".join(alerts), 100)
-    note_lines = textwrap.wrap(" ".join(notes), 140)
+    note_lines = textwrap.wrap(" ".join(notes), 146)
 
     heading = TITLE_HEIGHT + LEGEND_ROW_HEIGHT * len(alert_lines)
     above = heading + LEGEND_ROW_HEIGHT * legend_rows
@@ -144,8 +143,19 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
         )
     if figure.axes:
         # Laid out once here. As the figure's engine, it would cost a second drawing.
-        figure.tight_layout(pad=0.7, rect=(0, below / height, 1, (below + panels) / height))
+        figure.tight_layout(
+            pad=0.7, w_pad=1.3, rect=(0, below / height, 1, (below + panels) / height)
+        )
         figure.set_layout_engine(None)
+
+
+def _legend_rows(labels: list[str]) -> int:
+    """The fewest rows in which the legend's columns, filled downward, fit the width."""
+    for rows in range(1, len(labels)):
+        columns = (labels[first : first + rows] for first in range(0, len(labels), rows))
+        if sum(max(map(len, column)) + 7 for column in columns) <= 112:
+            return rows
+    return len(labels)
 
 
 def _saved(figure: Figure, format: str) -> bytes:

@@ -1,6 +1,6 @@
 """Figures that give each group a labelled row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -23,7 +23,7 @@ def row_panels(canvas: Canvas, labels: Sequence[str], columns: int = 1) -> list[
     """Panels side by side, with the first row at the top."""
     if len(labels) > MOST_ROWS:
         raise Crowded(len(labels), "groups", MOST_ROWS)
-    height = len(labels) * (0.26 if len(labels) <= 12 else 0.16) + 0.35
+    height = len(labels) * min(0.16 + 0.8 / len(labels), 0.45) + 0.3
     panels = canvas.grid(columns, columns, height)
     level_axis(panels[0], "y", labels, len(labels))
     for panel in panels:
@@ -32,3 +32,9 @@ def row_panels(canvas: Canvas, labels: Sequence[str], columns: int = 1) -> list[
     for panel in panels[1:]:
         panel.set_yticks([])
     return panels
+
+
+def value_column(panel: "Axes", texts: Iterable[str]) -> None:
+    """Each row's value, to the right of the panel, where no whisker can be taken for it."""
+    for place, text in enumerate(texts):
+        panel.text(1.02, place, text, transform=panel.get_yaxis_transform(), va="center", size=7)

@@ -1,7 +1,7 @@
 """Colours and markers. Shape repeats what colour says, for print and for colour-blind readers."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from optsweep_core.analysis.labels import in_catalog_order
 
@@ -33,7 +33,11 @@ OUTCOME_COLOURS = {
     "transient": "#F9D28A",
     "diverged": "#C8463C",
 }
-INK, FAINT = "#222222", "#666666"
+INK, FAINT, RULE = "#222222", "#666666", "#E3E3E3"
+
+
+# Keyword arguments for one of matplotlib's marks.
+Look = dict[str, Any]
 
 
 class Style(NamedTuple):

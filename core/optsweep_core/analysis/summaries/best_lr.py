@@ -5,9 +5,17 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from optsweep_core.analysis.figures.axes import level_axis, log_axis, logs, span
+from optsweep_core.analysis.figures.axes import (
+    add_strip,
+    level_axis,
+    log_axis,
+    logs,
+    span,
+    strip_middle,
+)
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
+from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts, within
 from optsweep_core.analysis.labels import counted, folded, group_text
 from optsweep_core.analysis.query import RATE, Finding, Kind, Query
@@ -29,7 +37,7 @@ def _find(query: Query) -> Finding:
     rates = runs.group_by(*by, *RATE).agg(
         step=pl.median("effective_lr"),
         runs=pl.len(),
-        works=~pl.any("diverged"),
+        works=~pl.col("diverged").any(),
         converged=converged.sum(),
         passes_to_tolerance=pl.when(converged.all()).then(passes.median()),
         relative_gap=pl.median("relative_gap"),
@@ -51,7 +59,7 @@ def _find(query: Query) -> Finding:
 
 
 def _winners(rates: pl.DataFrame) -> pl.DataFrame:
-    """The best rate of each group that has one, with the unbroken range of working rates about it."""
+    """Each group's best rate, if it has one, with the unbroken range of working rates about it."""
     step, group = pl.col("step"), ["group"]
     rates = rates.sort("group", "step", *RATE).with_columns(
         stretch=pl.struct("group", "works").rle_id()
@@ -99,7 +107,7 @@ def _verdict(table: pl.DataFrame) -> str:
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
-    """A panel for each optimizer and a row for each problem, or with one problem, a single panel."""
+    """A panel for each optimizer and a row for each problem. One problem takes one panel."""
     facets, along = (by[:1], by[1:]) if by[1:] else ([], by)
     problems = ordered(table.select(along).unique(), along)
     table = numbered(table, problems, along)
@@ -110,12 +118,15 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     height = 0.14 * problems.height + 0.85 if labelled else 2.2
     left, right = span(logs(table.select("lowest_working_lr", "highest_working_lr").to_numpy()))
     # A strip on the right holds the problems on which nothing works.
-    strip = right + 0.07 * (right - left)
+    strip = strip_middle(left, right)
     panels = canvas.grid(count, columns, height)
     for place, (group, rows) in enumerate(parts(table, facets)):
         panel = panels[place]
         log_axis(panel, "x", (left, right), most=8 if columns == 1 else 3)
-        panel.set_xlim(left, 2 * strip - right)
+        if table["best_lr"].is_null().all():
+            panel.set_xticks([])
+        if table["best_lr"].has_nulls():
+            add_strip(panel, "x")
         panel.set_title(folded(group_text(group), 80 // columns) if facets else "")
         panel.set_xlabel("Learning rate" if place >= count - columns else "")
         panel.set_yticks([])
@@ -128,7 +139,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
         for optimizer, own in parts(rows, ["optimizer"]):
             colour = canvas.optimizer(optimizer["optimizer"]).colour
             y, best = own["group"].to_numpy(), logs(own["best_lr"])
-            look = {"rasterized": table.height > MOST_VECTOR_ROWS, "alpha": 0.3}
+            look: Look = {"rasterized": table.height > MOST_VECTOR_ROWS, "alpha": 0.3}
             low, high = logs(own["lowest_working_lr"]), logs(own["highest_working_lr"])
             gaps = np.full(len(y), np.nan)
             ranges = np.c_[low, high, gaps].ravel(), np.c_[y, y, gaps].ravel()
@@ -141,7 +152,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             panel.plot(best[edge], y[edge], "o", color=colour, mfc="white", **look)
             panel.plot(np.full(none.sum(), strip), y[none], "x", color=colour, **look)
     canvas.explain(
-        "A point is the best rate, hollow at the grid's edge, and its band is the range that works. "
+        "A point is the best rate, hollow at the grid's edge, and its band the range that works. "
         "× marks a problem on which a run diverged at every rate."
     )
 

@@ -8,10 +8,11 @@ import polars as pl
 
 from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
-from optsweep_core.analysis.figures.styles import Style
+from optsweep_core.analysis.figures.styles import Look, Style
 from optsweep_core.analysis.grouping import grouped, numbered, parts
-from optsweep_core.analysis.labels import group_text
+from optsweep_core.analysis.labels import group_text, number_text
 from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.tables import finite
 from optsweep_core.domain.fields import AUTO
 from optsweep_core.domain.runs import TRACE_COLUMNS
 
@@ -28,11 +29,12 @@ WORK = {"passes": ("data_passes", "Data passes"), "steps": ("step", "Steps")}
 LOSS = TRACE_COLUMNS.index("loss")
 MOST_GROUPS = 2000
 MOST_POINTS = 64
+# More bands than this in a panel hide one another.
+MOST_BANDS = 6
 # A diverged run is followed until its loss is this many times its start.
 RUNAWAY = 1e3
 # Curves go no further than this below their start: the rest is rounding.
 DECADES_SHOWN = 16
-TINY = np.finfo(float).tiny
 
 
 def _find(query: Query) -> Finding:
@@ -88,18 +90,18 @@ class _Curves:
         self.losses: list[float] = []
 
     def add(self, trace: np.ndarray, x: int, y: int, diverged: bool) -> None:
-        logarithms = np.log(np.maximum(trace[:, y], TINY))
-        row = self.values[self.size] = np.interp(self.grid, trace[:, x], logarithms)
+        """A point of the grid takes the last value that the run had paid for by then."""
+        row = self.values[self.size]
+        row[:] = trace[trace[:, x].searchsorted(self.grid, side="right") - 1, y]
         if diverged:
             # It ends on the first point of the grid that it does not pass.
             last = min(int(self.grid.searchsorted(trace[-1, x])), len(row) - 1)
-            self.values[self.size, last + 1 :] = np.inf
+            row[last + 1 :] = np.inf
             self.losses.append(self.grid[last])
         self.size += 1
 
     def quartiles(self, work: str) -> pl.DataFrame:
-        values = np.exp(np.sort(self.values, axis=0))
-        values[values < 2 * TINY] = 0
+        values = np.sort(self.values, axis=0)
         columns = {
             work: self.grid,
             "runs": np.full(len(self.grid), self.size),
@@ -110,13 +112,14 @@ class _Curves:
             rank, weight = divmod(share * (self.size - 1), 1)
             pair = values[int(rank) : int(rank) + 2]
             columns[name] = pair[0] * (1 - weight) + pair[1] * weight if weight else pair[0]
-        finite = (pl.when(pl.col(pl.Float64).is_finite()).then(pl.col(pl.Float64)),)
-        return pl.DataFrame(columns).with_columns(finite)
+        return finite(pl.DataFrame(columns))
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric: str) -> None:
     work, x_title = WORK[work]
     series, facets = series_and_facets(by)
+    if series and facets and table.n_unique(series) > MOST_BANDS >= table.n_unique(facets[:1]):
+        series, facets = facets[:1], [*series, *facets[1:]]
     styles = canvas.styles(table, series)
     starts = logs(table.filter(pl.col(work) == 0)["median"])
     floor, ceiling = span(starts)
@@ -126,20 +129,26 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
     if table["diverged"].sum():
         top = min(top, max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"]))))
     ends = grouped(table, by, end=pl.max(work))["end"].to_numpy()
-    # Methods whose steps differ much in cost share a panel only on a log axis.
-    logarithmic = ends.max() > 8 * max(np.median(ends[ends > 0]) if ends.any() else 1, 1)
+    # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x.
+    logarithmic = ends.max() > 4 * max(np.quantile(ends, 0.25), 8)
 
     titles = (x_title, METRICS[metric][1])
-    for panel, rows in canvas.facets(table, facets, titles, height=2.5):
+    for panel, rows in canvas.facets(table, facets, titles):
         log_axis(panel, "y", (bottom, top))
         if logarithmic:
-            log_axis(panel, "x", (-0.05, span(logs(ends), np.zeros(1))[1]), most=5)
+            decades = range(0, int(np.log10(ends.max())) + 1, 1 + int(ends.max() >= 1e5))
+            ticks = [0, *(10**power for power in decades)]
+            panel.set_xticks(np.log1p(ticks), map(number_text, ticks))
+            panel.set_xlim(0, 1.04 * np.log1p(ends.max()))
         else:
             panel.set_xlim(0, 1.04 * max(ends.max(), 1))
             panel.locator_params(axis="x", nbins=5, integer=True)
         for group, curve in parts(rows, series):
-            x = np.maximum(logs(curve[work]), -0.3) if logarithmic else curve[work].to_numpy()
+            x = np.log1p(curve[work].to_numpy()) if logarithmic else curve[work].to_numpy()
             _draw_curve(canvas, panel, curve, x, group_text(group), styles[group_text(group)])
+        if len(styles) > MOST_BANDS:
+            for band in panel.collections:
+                band.set_alpha(0.05)
     canvas.explain("Lines are medians, and bands run between the quartiles.")
 
 
@@ -165,9 +174,8 @@ def _draw_curve(
         ms=4,
     )
     canvas.name(label, line)
-    band = np.fmin(upper, top)
-    panel.fill_between(x, lower, band, alive, color=style.colour, alpha=0.14, lw=0)
-    mark = {"color": style.colour, "clip_on": False, "zorder": 4}
+    panel.fill_between(x, lower, np.fmin(upper, top), alive, color=style.colour, alpha=0.14, lw=0)
+    mark: Look = {"color": style.colour, "clip_on": False, "zorder": 4}
     if ends_lost:
         # Where the line leaves the panel, if it does before its end.
         leaves = median[last] > top and last > 0

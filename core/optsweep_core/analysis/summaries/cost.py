@@ -1,5 +1,6 @@
 """What each optimizer spends, beside how often it fails. Counted work comes before seconds."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,8 @@ import polars as pl
 from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis, span
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
-from optsweep_core.analysis.figures.rows import row_labels, row_panels
-from optsweep_core.analysis.figures.styles import INK
+from optsweep_core.analysis.figures.rows import row_labels, row_panels, value_column
+from optsweep_core.analysis.figures.styles import INK, RULE
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.labels import number_text, percent
@@ -42,30 +43,27 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     names = table["optimizer"] if "optimizer" in by else [None] * table.height
     styles = [canvas.optimizer(name) for name in names]
     places = np.arange(table.height)
-    bases = " or ".join(table["seconds_basis"].drop_nulls().unique().sort())
+    bases = " or\n".join(table["seconds_basis"].drop_nulls().unique().sort())
     for panel, name, title in (
         (passes, "mean_data_passes", "Mean data passes"),
-        (seconds, "mean_seconds", f"Mean seconds\n({bases})"),
+        (seconds, "mean_seconds", f"Mean seconds, {bases}"),
     ):
         mean, low, high = (logs(table[name + end]) for end in ("", "_low", "_high"))
         left, right = span(mean, high)
-        log_axis(panel, "x", (left, right + 0.35 * (right - left)), most=4)
+        left = math.floor(left)
+        log_axis(panel, "x", (left, right), most=3)
+        panel.hlines(places, left, mean, RULE, lw=1.2)
         panel.hlines(places, np.maximum(low, left), high, INK, lw=0.8)
-        for place, style, value in zip(places, styles, table[name], strict=True):
-            x = max(mean[place], left)
-            panel.plot(x, place, style.marker, color=style.colour)
-            if value is not None:
-                end = (np.fmax(x, high[place]), place)
-                text = number_text(value)
-                panel.annotate(text, end, (5, 0), textcoords="offset points", va="center", size=6.5)
+        for place, style in zip(places, styles, strict=True):
+            panel.plot(max(mean[place], left), place, style.marker, color=style.colour)
+        value_column(panel, ("" if value is None else number_text(value) for value in table[name]))
         panel.set_xlabel(title)
 
     rate, low, high = (table[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high"))
     rates.barh(places, rate, 0.6, color=[style.colour for style in styles])
     rates.hlines(places, low, high, INK, lw=0.8)
-    for place, share, end in zip(places, rate, np.fmax(rate, high), strict=True):
-        rates.text(end + 0.03, place, percent(share), va="center", size=6.5)
-    share_axis(rates, "x", 1.25, ticks=3)
+    share_axis(rates, "x", ticks=3)
+    value_column(rates, map(percent, rate))
     rates.set_xlabel("Divergence rate")
     if not np.isnan(low).all():
         canvas.explain(INTERVALS)

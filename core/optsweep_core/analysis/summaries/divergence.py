@@ -7,6 +7,7 @@ import polars as pl
 from optsweep_core.analysis.figures.groups import draw_rates
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import number_text
 from optsweep_core.analysis.query import GREW, Finding, Kind, Query
 
 
@@ -20,9 +21,10 @@ def _find(query: Query) -> Finding:
     table = counts.hstack(rates).select(pl.exclude("disputed"), "disputed")
     if disputed := int(runs["disputed"].sum()):
         grew = runs.filter("disputed", GREW).height
+        limit = number_text(query.threshold, 6)
         query.notes.append(
-            f"The two rules dispute {disputed:,} of {runs.height:,} runs: {disputed - grew:,} ended "
-            f"above the threshold without diverging, and {grew:,} grew but ended under it."
+            f"The two rules dispute {disputed:,} of {runs.height:,} runs: {disputed - grew:,} "
+            f"ended above {limit} without diverging, and {grew:,} grew but ended under it."
         )
     return Finding(by, table, partial(draw_rates, table=table, by=by))
 

@@ -9,7 +9,7 @@ import polars as pl
 from optsweep_core.analysis.figures.axes import share_axis
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
-from optsweep_core.analysis.figures.rows import row_panels
+from optsweep_core.analysis.figures.rows import row_panels, value_column
 from optsweep_core.analysis.figures.styles import INK
 from optsweep_core.analysis.grouping import numbered
 from optsweep_core.analysis.intervals import ROUNDING
@@ -29,7 +29,7 @@ METRICS = {
 RESIDUAL = "residual"
 NEGLIGIBLE = 0.01
 MOST_DRAWN = 16
-SHADES = ("#3B3B3B", "#8C8C8C", "#D0D0D0")
+SHADES = ("#6B7F99", "#B4C0D0", "#DDDDDD")
 
 
 def _find(query: Query) -> Finding:
@@ -58,7 +58,7 @@ def _find(query: Query) -> Finding:
         orient="row",
     )
     query.notes.append(
-        f"Exact, on a balanced grid of {counted(runs.height, 'run')}. The residual holds "
+        f"Exact: the factors are fully crossed in these {runs.height:,} runs. The residual holds "
         "interactions of three or more factors, the seed, and any factor not listed."
     )
     mains = {name: float(found[name,][0]) for name in factors}
@@ -166,9 +166,8 @@ def _draw(canvas: Canvas, table: pl.DataFrame, subject: str) -> None:
         panel.hlines(places, low, high, INK, lw=0.8)
         canvas.explain(INTERVALS)
     reach = min(math.ceil(ends.max() / 0.2) * 0.2, 1.0)
-    for place, value, end in zip(places, share, ends, strict=True):
-        panel.text(end + 0.01 * reach, place, percent(value), va="center", size=6.5)
-    share_axis(panel, "x", 1.08 * reach, last=reach)
+    value_column(panel, map(percent, share))
+    share_axis(panel, "x", reach, last=reach)
     panel.set_xlabel(f"Share of the variance in {subject}")
 
 

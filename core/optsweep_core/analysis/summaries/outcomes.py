@@ -37,8 +37,8 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             continue
         bars = panel.barh(places[held], share[held], 0.78, left[held], color=colour)
         canvas.name(outcome, bars[0])
-        for place in np.flatnonzero(share >= 0.06):
-            middle, count = left[place] + share[place] / 2, f"{rows['count'][int(place)]:,}"
+        for place in np.flatnonzero(share >= 0.06).tolist():
+            middle, count = left[place] + share[place] / 2, f"{rows['count'][place]:,}"
             panel.text(middle, place, count, ha="center", va="center", size=6.5, c=text_on(colour))
         left = left + share
     share_axis(panel, "x", 1.0)

@@ -8,6 +8,7 @@ import polars as pl
 from optsweep_core.analysis.effort import METRICS, efforts
 from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis
 from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.groups import INTERVALS
 from optsweep_core.analysis.grouping import ordered, parts, within
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.labels import counted, group_text, percent
@@ -87,21 +88,19 @@ def _draw(
         for place, (group, curve) in enumerate(parts(rows, solver)):
             label = group_text(group)
             style = styles[label]
-            x = np.r_[logs(curve["tau"]), right]
-            share, low, high = (
-                np.pad(curve[name].to_numpy(), (0, 1), mode="edge")
-                for name in ("share", "share_low", "share_high")
-            )
-            panel.step(x, share, where="post", color=style.colour, ls=style.dash)
+            x, share = logs(curve["tau"]), curve["share"].to_numpy()
+            line = np.r_[x, right], np.r_[share, share[-1]]
+            panel.step(*line, where="post", color=style.colour, ls=style.dash)
             # Staggered markers keep curves that lie on one another in sight.
             marks = right * (np.arange(3) + (place + 0.5) / len(styles)) / 3
-            heights = share[x.searchsorted(marks, side="right") - 1]
-            (mark,) = panel.plot(marks, heights, style.marker, color=style.colour, ms=4, zorder=3)
+            marked = curve[x.searchsorted(marks, side="right") - 1]
+            (mark,) = panel.plot(marks, marked["share"], style.marker, color=style.colour, ms=4)
             failed = f" (fails {curve['failed'][0]:,})" if not facets else ""
             canvas.name(label + failed, mark)
-            if not np.isnan(low).all() and len(styles) <= 6:
-                panel.fill_between(x, low, high, step="post", color=style.colour, alpha=0.1, lw=0)
-                canvas.explain("Bands are 95% intervals over seeds.")
+            if not marked["share_low"].has_nulls():
+                bounds = marked["share_low"], marked["share_high"]
+                panel.vlines(marks, *bounds, style.colour, lw=0.6, alpha=0.7)
+                canvas.explain(INTERVALS)
     canvas.explain(f"Cost is in {unit} to the tolerance.")
 
 

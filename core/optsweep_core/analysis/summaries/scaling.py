@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.analysis.effort import METRICS, efforts
-from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.axes import add_strip, log_axis, logs, span, strip_middle
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
+from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.labels import axis_title, group_text, listed
@@ -89,7 +90,7 @@ def _draw(
     bottom, top = span(points["log_cost"].to_numpy())
     left, right = span(logs(points[x]))
     # A strip above the costs holds the problems that were never solved.
-    strip = top + 0.05 * (top - bottom)
+    strip = strip_middle(bottom, top)
     points = points.join(table.select(*by, "exponent"), by, nulls_equal=True, maintain_order="left")
     titles = (axis_title(x), f"{unit.capitalize()} to tolerance")
     for panel, rows in canvas.facets(points, facets, titles):
@@ -98,14 +99,13 @@ def _draw(
         if points["log_cost"].is_null().all():
             panel.set_yticks([])
         if table["unreached"].sum():
-            panel.set_ylim(bottom, 2 * strip - top)
-            panel.axhspan(top, 2 * strip - top, color="#F3F3F3", lw=0, zorder=0)
+            add_strip(panel, "y", "never")
         for place, (group, own) in enumerate(parts(rows, series)):
             label, exponent = group_text(group), own["exponent"][0]
             style = styles[label]
             across, up = logs(own[x]), own["log_cost"].to_numpy()
             solved, missed = ~np.isnan(up), own["unreached"].to_numpy() > 0
-            look = {"color": style.colour, "marker": style.marker, "ls": "none"}
+            look: Look = {"color": style.colour, "marker": style.marker, "ls": "none"}
             (mark,) = panel.plot(across[~missed], up[~missed], **look)
             panel.plot(across[missed], up[missed], mfc="white", **look)
             nudge = (place - (len(styles) - 1) / 2) * (right - left) * min(0.02, 0.1 / len(styles))

@@ -8,7 +8,7 @@ import polars as pl
 
 from optsweep_core.analysis.figures.axes import level_axis
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, text_on
+from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, Look, text_on
 from optsweep_core.analysis.grouping import grouped, ordered
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.labels import axis_title, counted, level_text, percent
@@ -40,7 +40,11 @@ def _find(query: Query) -> Finding:
     counts = grouped(
         runs, by, runs=pl.len(), predicted=PREDICTED.count(), unstable=(~PREDICTED).sum(), **tallies
     )
-    commonest = np.array(worst_first)[counts.select(worst_first).to_numpy().argmax(axis=1)]
+    # A cell counts as diverged by a majority, like theory's side of the boundary.
+    votes = counts.select(worst_first).with_columns(
+        pl.col("diverged") * (2 * counts["diverged"] >= counts["runs"])
+    )
+    commonest = np.array(worst_first)[votes.to_numpy().argmax(axis=1)]
     rates = estimates(runs, by, rates={"divergence_rate": pl.col("diverged"), "agreement": RIGHT})
     table = counts.select(
         *by,
@@ -56,8 +60,8 @@ def _find(query: Query) -> Finding:
     verdict = "Theory predicts nothing for these runs."
     if predicted:
         verdict = (
-            f"Theory was right on {right:,} of the {counted(predicted, 'run')} "
-            f"for which it has a limit ({percent(right / predicted)})."
+            f"Where theory has a limit, it was right on {right:,} of "
+            f"{counted(predicted, 'run')} ({percent(right / predicted)})."
         )
     return Finding(by, table, partial(_draw, table=table, by=by), verdict)
 
@@ -113,13 +117,15 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             texts = cells.select("diverged", "runs", "outcome").rows()
             for row, column, (diverged, runs, outcome) in zip(up, across, texts, strict=True):
                 if 0 < diverged < runs:
-                    look = {"size": 6, "c": text_on(OUTCOME_COLOURS[outcome])}
+                    look: Look = {"size": 6, "c": text_on(OUTCOME_COLOURS[outcome])}
                     panel.text(
-                        column, row, f"{diverged / runs:.0%}", ha="center", va="center", **look
+                        column, row, percent(diverged / runs), ha="center", va="center", **look
                     )
                     canvas.explain("A number is the share that diverged, where only some did.")
     if (table["runs"] > 1).any():
-        canvas.explain("A cell takes the colour of its commonest outcome.")
+        canvas.explain(
+            "A cell is red if half its runs diverged, and else shows its commonest other outcome."
+        )
 
 
 def _agreement(cells: pl.DataFrame) -> str:
@@ -141,7 +147,7 @@ def _places(panel: "Axes", side: str, cells: pl.DataFrame, factor: str) -> np.nd
 def _draw_boundary(canvas: Canvas, panel: "Axes", unstable: np.ndarray) -> None:
     """Along the edges between cells where theory expects most runs to diverge, and the others."""
     side = np.where(np.isnan(unstable), np.nan, unstable >= 0.5)
-    look = {"colors": "black", "lw": 1.8, "capstyle": "projecting"}
+    look: Look = {"colors": "black", "lw": 1.8, "capstyle": "projecting"}
     row, column = np.nonzero(np.abs(np.diff(side, axis=1)) == 1)
     upright = panel.vlines(column + 0.5, row - 0.5, row + 0.5, **look)
     edges = len(row)

@@ -1,0 +1,41 @@
+"""The condition number that the drawn data really has, beside the requested one."""
+
+from functools import partial
+
+import polars as pl
+
+from optsweep_core.analysis.figures.groups import draw_means
+from optsweep_core.analysis.grouping import grouped
+from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.query import Finding, Kind, Query
+
+SHAPERS = ("condition_number", "n_samples", "n_features", "dataset", "standardize")
+MEASURED = pl.col("measured_condition_number")
+
+
+def _find(query: Query) -> Finding:
+    by = query.groups(*(name for name in SHAPERS if name in query.factors))
+    runs = query.load(*by, "condition_number", "measured_condition_number")
+    counts = grouped(
+        runs,
+        by,
+        runs=pl.len(),
+        excluded=MEASURED.null_count(),
+        median=MEASURED.median(),
+        times_requested=(MEASURED / pl.col("condition_number")).median(),
+    )
+    last = ("median", "times_requested")
+    table = counts.hstack(estimates(runs, by, means={"mean": MEASURED}))
+    table = table.select(pl.exclude(last), *last)
+    if singular := runs["measured_condition_number"].null_count():
+        query.notes.append(f"The data of {singular:,} runs is singular, and has no finite κ.")
+    draw = partial(draw_means, table=table.with_columns(diverged=0), by=by, title="Measured κ")
+    return Finding(by, table, draw)
+
+
+CONDITIONING = Kind(
+    "conditioning",
+    "Measured condition number",
+    "The drawn data's condition number, which is far above the requested one where n is near d.",
+    _find,
+)

@@ -1,0 +1,113 @@
+"""Runs for summaries to read, with no database: executed for real, or made up."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from optsweep_core.analysis.tables import finite
+from optsweep_core.domain.documents import load_document
+from optsweep_core.domain.limits import Limits
+from optsweep_core.domain.presets import preset_text
+from optsweep_core.domain.replies import Counts
+from optsweep_core.domain.runs import Result
+from optsweep_core.domain.spec import Spec, parse_spec
+
+SMALL = {"n_samples": 200, "n_features": 5, "condition_number": 10, "optimizer": "sgd"}
+TYPES = {"int": pl.Int64, "float": pl.Float64, "bool": pl.Boolean}
+MADE_UP = {
+    "outcome": "improving",
+    "initial_loss": 100.0,
+    "final_loss": 2.0,
+    "optimal_loss": 1.0,
+    "relative_gap": 0.01,
+    "steps_taken": 50,
+    "gradient_evaluations": 50,
+    "data_passes": 50.0,
+    "seconds": 0.1,
+    "seconds_basis": "measured",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    spec: Spec
+    runs: pl.DataFrame
+    points: dict[int, np.ndarray]
+    pending: int = 0
+
+    name = property(lambda self: self.spec.controls.name)
+    controls = property(lambda self: self.spec.controls)
+    varied = property(lambda self: self.spec.grid.varied())
+    optimizers = property(lambda self: list({m.optimizer: 0 for m in self.spec.grid.methods}))
+    option_columns = property(lambda self: [c for c in self.runs.columns if "optimizer." in c])
+
+    @property
+    def counts(self):
+        return Counts(pending=self.pending, running=0, done=len(self.runs), failed=0, cancelled=0)
+
+    def frame(self, columns):
+        return self.runs.select(columns)
+
+    def traces(self):
+        return ((run, self.points[run]) for run in self.runs["id"] if run in self.points)
+
+    def where(self, *conditions, **values):
+        return replace(self, runs=self.runs.filter(*conditions, **values))
+
+    def unfinished(self, done):
+        return replace(self, runs=self.runs.head(done), pending=len(self.runs) - done)
+
+    def having(self, **columns):
+        return replace(self, runs=self.runs.with_columns(**columns))
+
+
+def preset(name):
+    return load_document(preset_text(name).encode(), Limits())
+
+
+def executed(**keys):
+    """The spec's runs, as a worker does them."""
+    spec = parse_spec(SMALL | keys)
+    controls = spec.controls.model_dump(include={"tolerance", "stop_at_tolerance"})
+    done = [(run, *_executor().execute(run, **controls)) for run in spec.grid.runs()]
+    runs = _frame((run, result.model_dump()) for run, result, _ in done)
+    return Source(spec, runs, {place: trace for place, (*_, trace) in enumerate(done)})
+
+
+def made_up(result=lambda run: {}, **keys):
+    """The spec's runs, each with the result that a function of its factors gives."""
+    spec = parse_spec(keys if "dataset" in keys else SMALL | keys)
+    rows = (
+        (run, MADE_UP | {"effective_lr": (run.lr or 0.1) * run.lr_scale} | result(run))
+        for run in spec.grid.runs()
+    )
+    return Source(spec, _frame(rows), {})
+
+
+@functools.cache
+def _executor():
+    from optsweep_core.training.executor import Executor
+
+    return Executor(memory_bytes=2**30)
+
+
+def _frame(rows):
+    records = [
+        {"id": place, "hardware": "cpu"}
+        | run.model_dump(exclude={"optimizer_options"})
+        | {f"optimizer.{name}": value for name, value in run.optimizer_options.items()}
+        | result
+        for place, (run, result) in enumerate(rows)
+    ]
+    types = {
+        name: TYPES.get(field.annotation.__args__[0].__name__, pl.String)
+        for name, field in Result.model_fields.items()
+    }
+    runs = pl.DataFrame(records, infer_schema_length=None)
+    runs = runs.with_columns(
+        (pl.col(name) if name in runs.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in types.items()
+    )
+    return finite(runs.with_columns(pl.col(pl.Null).cast(pl.Float64)))
