@@ -1,7 +1,7 @@
 """Refusals that a user can act on. Each becomes an RFC 9457 problem document over HTTP."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class UserError(Exception):
@@ -53,8 +53,11 @@ def nearest(word: object, known: Iterable[str]) -> str:
     """The fix for an unknown name: the closest known one, or else the choice."""
     names = list(known)
     lowered = {name.lower(): name for name in names}
-    if close := get_close_matches(str(word).lower()[:100], lowered, n=1, cutoff=0.6):
-        return f"Did you mean {lowered[close[0]]!r}? If so, use that name"
+    typed = str(word).lower()[:100]
+    if close := get_close_matches(typed, lowered, cutoff=0.6):
+        # Among those, having the same letters counts most: `adma` is `adam`, not `adamax`.
+        best = max(close, key=lambda name: SequenceMatcher(None, name, typed).quick_ratio())
+        return f"Did you mean {lowered[best]!r}? If so, use that name"
     if not names:
         return "Remove it"
     return f"Use one of: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}"

@@ -1,0 +1,51 @@
+from collections import Counter
+
+import pytest
+
+from optsweep_core.domain.scheduling import FairShare, Lane, Offer, why_unserved
+
+
+def serve(share, costs, turns):
+    """Seconds given to each (owner, sweep) over so many turns."""
+    given = Counter()
+    for _ in range(turns):
+        key = min(costs, key=lambda key: share.rank(*key))
+        share.charge(*key, costs[key])
+        given[key] += costs[key]
+    return given
+
+
+def test_an_owner_with_a_hundred_sweeps_gets_as_much_as_one_with_one():
+    costs = {("many", sweep): 1.0 for sweep in range(100)} | {("one", 100): 1.0}
+    given = serve(FairShare(), costs, 400)
+    assert given.pop(("one", 100)) == 200
+    assert set(given.values()) == {2}
+
+
+def test_time_is_shared_and_not_turns():
+    given = serve(FairShare(), {("a", 1): 1.0, ("b", 2): 0.01}, 2020)
+    assert given["a", 1] == pytest.approx(given["b", 2], rel=0.06)
+
+
+def test_a_newcomer_goes_next_but_is_owed_nothing_for_the_past():
+    share = FairShare()
+    serve(share, {("a", 1): 1.0}, 1000)
+    both = {("a", 1): 1.0, ("b", 2): 1.0}
+    assert serve(share, both, 1) == {("b", 2): 1}
+    assert serve(share, both, 10) == dict.fromkeys(both, 5)
+
+
+@pytest.mark.parametrize(
+    ("lane", "hardware", "version", "reason"),
+    [
+        (Lane("cuda", None, 1), None, "v1", "cuda device"),
+        (Lane("cpu", "lion", 1), None, "v1", "plug-in 'lion'"),
+        (Lane("cpu", None, 2**31), None, "v1", "2 GB of memory"),
+        (Lane("cpu", None, 1), "rack-2", "v1", "label 'rack-2'"),
+        (Lane("cpu", None, 1), None, "v2", "code version"),
+    ],
+)
+def test_the_reason_names_what_workers_lack(lane, hardware, version, reason):
+    offers = [Offer("cpu", "rack-1", 2**30, "v1", {"mine"})]
+    assert reason in why_unserved(offers, lane, hardware, version)
+    assert why_unserved(offers, Lane("cpu", "mine", 1), "rack-1", "v1") is None
