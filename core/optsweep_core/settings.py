@@ -20,6 +20,7 @@ class Settings(BaseSettings, Limits):
     data_dir: Path = Field(default_factory=lambda: user_data_path("optsweep", appauthor=False))
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
+    broker_password: str | None = Field(None, repr=False)
     lease_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 3
     max_run_seconds: PositiveFloat = 6 * 3600

@@ -25,7 +25,8 @@ def serve(host: str, port: int, workers: int) -> None:
     settings = read_settings()
     configure_logging(settings.log_level)
     # uvicorn raises the signal again once it has stopped. This lets the clean-up below run.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(0))
     with ExitStack() as stack:
         listener = stack.enter_context(bind(host, port))
         pool = None

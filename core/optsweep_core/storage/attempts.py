@@ -74,6 +74,13 @@ def hand_back(db: Database, claim: Claim) -> None:
         connection.execute(CHANGE, {**_fence(claim), "state": RunState.PENDING.value})
 
 
+def hand_back_all(db: Database, worker_id: str) -> None:
+    """The same for a slot that cannot say which run it holds."""
+    held = update(runs).where(runs.c.worker_id == worker_id, in_state(RunState.RUNNING))
+    with db.connect() as connection:
+        connection.execute(held.values(state=RunState.PENDING))
+
+
 def find_record(db: Database, key: bytes, hardware: str | None) -> Record | None:
     query = EARLIER if hardware is None else EARLIER.where(runs.c.hardware == hardware)
     with db.connect() as connection:

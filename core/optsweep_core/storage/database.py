@@ -17,8 +17,8 @@ from sqlalchemy.sql.functions import FunctionElement
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.settings import Settings
 
-OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
-"""The errors after which the same call may succeed."""
+OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+"""The errors after which the same call may succeed. A transaction left idle ends in the third."""
 
 # As many connections as the API has threads.
 POOL = {"pool_size": 5, "max_overflow": 35}

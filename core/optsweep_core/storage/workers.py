@@ -28,6 +28,17 @@ def report(db: Database, worker: Mapping[str, Any], lease_seconds: float) -> Non
             connection.execute(insert(workers).values(started_at=Now(), **values))
 
 
+def vouch(db: Database, worker_id: str, lease_seconds: float) -> float | None:
+    """Keep a slot and its lease alive for it. If it holds no run: when it last reported itself."""
+    this, until = workers.c.id == worker_id, Now() + lease_seconds
+    held = update(runs).where(runs.c.worker_id == worker_id, in_state(RunState.RUNNING))
+    with db.connect() as connection:
+        if not connection.execute(held.values(lease_until=until)).rowcount:
+            return connection.scalar(select(workers.c.seen_at).where(this))
+        connection.execute(update(workers).where(this).values(alive_until=until))
+    return None
+
+
 def retire(db: Database, worker_id: str) -> None:
     with db.connect() as connection:
         connection.execute(update(workers).where(workers.c.id == worker_id).values(alive_until=0))
