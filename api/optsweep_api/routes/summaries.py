@@ -69,7 +69,8 @@ async def summary(sweep: Stored, name: Name, request: Request, services: Shared)
 async def _respond(
     services: Services, sweep: Sweep, name: str, form: str, request: Request
 ) -> Response:
-    query = request.query_params.multi_items()
+    # A page adds `revision` only to make the browser fetch a figure again.
+    query = [pair for pair in request.query_params.multi_items() if pair[0] != "revision"]
     headers = {"Cache-Control": "private, no-cache"}
     if sweep.ended:
         headers["ETag"] = tag = f'"{summaries.fingerprint(sweep, name, form, query)}"'
