@@ -1,16 +1,26 @@
 """A server on the local data folder, for as long as one command needs it."""
 
 import secrets
+import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import structlog
+
+from optsweep.client import Client, SweepLike
 from optsweep.hosting.configuration import migrated_database, read_settings
 from optsweep.hosting.station import HttpServer, bind, chores
+from optsweep.specs import SpecLike
 from optsweep_api.services import Services
 from optsweep_core.analysis.registry import warm_up
-from optsweep_core.logs import configure_logging
+from optsweep_core.domain.errors import Invalid, Unavailable
+from optsweep_core.domain.replies import Sweep
 from optsweep_worker.local_pool import LocalPool
+
+# Long enough for a worker that died to be replaced, with torch to load.
+REPLACEMENT_SECONDS = 60
 
 
 @contextmanager
@@ -21,7 +31,11 @@ def local_server(pool: LocalPool | None = None, *, gpus: bool = False) -> Iterat
     in the meantime. Without a pool, sweeps can be read and controlled, and nothing runs.
     """
     settings = read_settings(log_level="ERROR")
-    configure_logging(settings.log_level)
+    # The root logger belongs to the program that we are a guest in.
+    structlog.configure(
+        wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
     token = secrets.token_urlsafe(32)
     with ExitStack() as stack:
         db = stack.enter_context(migrated_database(settings))
@@ -39,3 +53,31 @@ def local_server(pool: LocalPool | None = None, *, gpus: bool = False) -> Iterat
         finally:
             server.should_exit = True
             thread.join(1.0)
+
+
+class LocalClient(Client):
+    """No other worker may ever come, so it never waits for a run that its own cannot serve."""
+
+    def __init__(self, url: str, token: str, pool: LocalPool | None) -> None:
+        super().__init__(url, token)
+        self._pool = pool
+
+    def submit(self, spec: SpecLike, *, idempotency_key: str | None = None) -> Sweep:
+        sweep = super().submit(spec, idempotency_key=idempotency_key)
+        if self._pool and sweep.blocked:
+            if not self.cancel(sweep).counts.done:
+                self.delete(sweep)
+            fix = "Change the spec, or send it to a server that has such a worker"
+            raise Invalid(sweep.blocked.removesuffix("."), fix=fix)
+        return sweep
+
+    def _follow(self, sweep: SweepLike, deadline: float, *, lively: bool) -> Iterator[Sweep]:
+        if self._pool:
+            self._pool.wake(sweep.id if isinstance(sweep, Sweep) else int(sweep))
+        served_at = time.monotonic()
+        for latest in super()._follow(sweep, deadline, lively=lively):
+            if not (self._pool and latest.blocked) or latest.counts.running:
+                served_at = time.monotonic()
+            elif time.monotonic() - served_at > REPLACEMENT_SECONDS:
+                raise Unavailable(latest.blocked.removesuffix("."))
+            yield latest

@@ -1,0 +1,98 @@
+"""Commands that run a server and its workers, or say what they offer."""
+
+import os
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from optsweep.cli.options import Json, Plugins, Server, connect, connect_with_plugins
+from optsweep.machine import require_extras, usable_cpus
+from optsweep_core.domain.errors import NotFound, nearest, shown
+
+
+def serve(
+    host: Annotated[str, Option(help="Beyond loopback, every call needs a token.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    workers: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Local processes, without a broker. By default one a CPU."),
+    ] = None,
+) -> None:
+    """Migrate the database, then serve the API and the dashboard."""
+    runs_here = workers != 0 and not os.environ.get("OPTSWEEP_BROKER_URL")
+    require_extras("`optsweep serve`", "server", *(["worker"] if runs_here else []))
+    from optsweep.hosting import serve
+
+    serve.serve(host, port, usable_cpus() if workers is None else workers)
+
+
+def worker(
+    device: Annotated[str, Option(help="cpu, or a card such as cuda:0.")] = "cpu",
+    concurrency: Annotated[
+        int | None, Option(min=1, metavar="N", help="Slots. By default one a CPU, or 1 on a GPU.")
+    ] = None,
+) -> None:
+    """Run a Celery worker for the server on OPTSWEEP_BROKER_URL."""
+    require_extras("`optsweep worker`", "worker")
+    from optsweep.hosting.configuration import read_settings
+    from optsweep_worker.celery_worker import run_worker
+
+    slots = concurrency or (usable_cpus() if device == "cpu" else 1)
+    raise typer.Exit(run_worker(read_settings(), device, slots))
+
+
+def workers(server: Server = None, as_json: Json = False) -> None:
+    """List the worker slots: who is alive, on what, doing what."""
+    from optsweep.cli.output import moment_text, remark, show_json, show_table
+    from optsweep_core.domain.limits import size_text
+
+    with connect(server) as client:
+        slots = client.workers()
+    if as_json:
+        return show_json(slots)
+    rows = []
+    for slot in slots:
+        busy = f"run {slot.run_id} of sweep {slot.sweep_id}" if slot.run_id else "idle"
+        doing = busy if slot.alive else f"gone since {moment_text(slot.seen_at)}"
+        memory = size_text(slot.memory_bytes)
+        rows.append([f"{slot.host}:{slot.pid}", slot.device, slot.hardware, memory, doing])
+    if rows:
+        show_table(["slot", "device", "hardware", "memory", "doing"], rows, numbers=[3])
+    return None if any(slot.alive for slot in slots) else remark("No worker is alive.")
+
+
+def optimizers(
+    name: Annotated[str | None, Argument(help="One to describe in full.")] = None,
+    plugins: Plugins = None,
+    server: Server = None,
+    as_json: Json = False,
+) -> None:
+    """List the optimizers, with family, options, memory and cost per step."""
+    from optsweep.cli.output import show_json
+    from optsweep.cli.views import show_optimizer, show_optimizers
+    from optsweep_core.domain.fields import squeezed
+
+    with connect_with_plugins(server, plugins) as client:
+        known = client.optimizers()
+    if name is None:
+        return show_json(known) if as_json else show_optimizers(known)
+    for info in known:
+        if squeezed(info.name) == squeezed(name):
+            return show_json(info) if as_json else show_optimizer(info)
+    fix = nearest(name, [info.name for info in known])
+    raise NotFound(f"There is no optimizer {shown(name)}", fix=fix)
+
+
+def presets(
+    name: Annotated[str | None, Argument(help="One to print, as a start for your own.")] = None,
+) -> None:
+    """List the specs that come with optsweep, or print one."""
+    from optsweep.cli.output import show_fields
+    from optsweep_core.domain.presets import preset_names, preset_text
+
+    if name:
+        print(preset_text(name), end="")
+        return
+    comments = {name: preset_text(name).partition("\nname:")[0] for name in preset_names()}
+    show_fields({name: " ".join(text.replace("#", "").split()) for name, text in comments.items()})

@@ -1,0 +1,47 @@
+"""A client with a server and workers of its own, on the local data folder."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from optsweep.machine import require_extras, usable_cpus
+
+if TYPE_CHECKING:
+    from optsweep.client import Client
+
+# More processes than this take longer to start than most local sweeps take to run.
+MOST_BY_DEFAULT = 16
+
+
+@contextmanager
+def local(
+    workers: int | None = None,
+    *,
+    plugins: Sequence[str | os.PathLike[str]] = (),
+    gpus: bool | Callable[[], bool] = False,
+) -> Iterator["Client"]:
+    """Yields a client. Its workers serve the sweep that it last submitted or waited for.
+
+    `plugins` are Python files with optimizers. With `gpus`, each card gets a worker too; a
+    function there is asked while the workers start. With no workers, nothing runs.
+    """
+    workers = min(usable_cpus(), MOST_BY_DEFAULT) if workers is None else workers
+    work = "Running sweeps here" if workers else "Reading the local data folder"
+    extras = ("server", "worker") if workers else ("server",)
+    require_extras(work, *extras, otherwise=", or name a server with --server or OPTSWEEP_SERVER")
+    with ExitStack() as stack:
+        pool = None
+        if workers:
+            from optsweep_worker.local_pool import LocalPool
+
+            files = [Path(file).expanduser() for file in plugins]
+            pool = LocalPool(workers, private=True, plugin_files=files)
+            stack.enter_context(closing(pool))
+        wanted = gpus() if callable(gpus) else gpus
+        # The processes start while this is imported.
+        from optsweep.hosting.local import LocalClient, local_server
+
+        url, token = stack.enter_context(local_server(pool, gpus=wanted))
+        yield stack.enter_context(LocalClient(url, token, pool))
