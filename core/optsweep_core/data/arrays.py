@@ -16,9 +16,9 @@ def carry_on() -> None:
     """The checkpoint of work that nothing interrupts."""
 
 
-def block_rows(width: int) -> int:
-    """Rows to handle at once: few enough to stay in cache, yet enough for matrix products."""
-    return max(512, 2**15 // width)
+def block_rows(width: int, device: str = "cpu") -> int:
+    """Rows to handle at once: on a CPU few enough to stay in cache, on a GPU enough to fill it."""
+    return max(512, (2**24 if device == "cuda" else 2**15) // width)
 
 
 def blocks(count: int, size: int, checkpoint: Checkpoint = carry_on) -> Iterator[slice]:

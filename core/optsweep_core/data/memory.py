@@ -26,7 +26,11 @@ def run_bytes(factors: Factors, shape: tuple[int, int] | None) -> int:
     item = 4 if factors.dtype == "float32" else DOUBLE
     width = d + 2
     total = SLACK + BYTES_PER_STEP * factors.steps
-    total += DOUBLE * width * (FACTOR_COPIES * min(n, width) + 4 * min(n, block_rows(width)))
+    total += (
+        DOUBLE
+        * width
+        * (FACTOR_COPIES * min(n, width) + 4 * min(n, block_rows(width, factors.device)))
+    )
     if factors.l2 or factors.optimizer_name == "newton":
         total += DOUBLE * 6 * width * min(n, width)
     if factors.rotate:
@@ -43,7 +47,7 @@ def run_bytes(factors: Factors, shape: tuple[int, int] | None) -> int:
         rows = min(n, network_block_rows(factors.width, factors.device))
         total += item * rows * (factors.width * (factors.depth + 4) + d)
     if factors.device == "cuda":
-        total += 6 * item * n + item * min(n, factors.batch_size or 0) * width
+        total += 6 * item * n
     return total
 
 

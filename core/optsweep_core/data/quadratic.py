@@ -106,7 +106,9 @@ class Quadratic:
     def _tridiagonalize(self, optimum: Array) -> tuple[float, float] | None:
         """Find μ and L, and the band, unless squaring the factor would cost too many digits."""
         upper, fitted, rank = self._inverse.upper, self._inverse.fitted, len(optimum)
-        half_hessian = linalg.blas.dsyrk(1 / self._n, upper.T, lower=True)
+        # In reverse order the factor is lower triangular, and squares in a third of the work.
+        flipped = np.multiply(upper[::-1, ::-1], 1 / math.sqrt(self._n), order="F")
+        half_hessian = lapack.dlauum(flipped, lower=True, overwrite_c=True)[0]
         if not np.isfinite(half_hessian.trace()):
             return None
         packed, main, beside, scales, _ = lapack.dsytrd(
@@ -131,8 +133,10 @@ class Quadratic:
 
 
 def _reflect(reflections: Reflections, vector: Array, *, transposed: bool = False) -> Array:
-    """Tridiagonalization leaves the first coordinate alone."""
-    return np.concatenate([vector[:1], reflections.times(vector[1:], transposed=transposed)])
+    """From the band's coordinates, or else to them. They reverse the factor's order."""
+    vector = vector[::-1].copy() if transposed else vector.copy()
+    vector[1:] = reflections.times(vector[1:], transposed=transposed)
+    return vector if transposed else vector[::-1].copy()
 
 
 def _singular_values(matrix: Array) -> Array:

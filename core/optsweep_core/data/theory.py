@@ -52,9 +52,14 @@ def auto_lr(
     batch: tuple[int, int] | None = None,
 ) -> float:
     """What `lr: auto` means for a built-in optimizer. `batch` is (rows in it, rows in all)."""
-    if (default := BUILT_IN[name].default_lr) is not None:
+    default = BUILT_IN[name].default_lr
+    if default is not None and name == "radam":
+        # Its first steps are those of plain SGD, and share its limit.
+        plain = auto_lr("sgd", {}, smoothness, strong_convexity, row_smoothness, batch=batch)
+        return min(default, plain)
+    if default is not None:
         return default
-    if smoothness == 0:
+    if not 0 < smoothness < math.inf:
         return 1.0
     largest = row_smoothness or smoothness
     if name in ROW_STEPS:

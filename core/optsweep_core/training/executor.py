@@ -25,15 +25,15 @@ from optsweep_core.training.devices import HOST, Device
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.lanes import Lanes
 from optsweep_core.training.optimizers import TUNED
+from optsweep_core.training.optimizers.rowwise import LARGEST_SGD_BATCH
 from optsweep_core.training.plugins import load_plugins
-from optsweep_core.training.run import Method, run
+from optsweep_core.training.run import Goal, Method, run
 
 LIBRARIES = ("torch", "numpy", "scipy", "numba")
-WARM_UP_ROWS = 256
 # The problem on which a kind of run is first tried, so that no real one is timed compiling.
 WARM_UP = {
     "dataset": None,
-    "n_samples": WARM_UP_ROWS,
+    "n_samples": 2 * LARGEST_SGD_BATCH,
     "n_features": 2,
     "condition_number": 2.0,
     "largest_eigenvalue": None,
@@ -97,6 +97,7 @@ class Executor:
         self._lanes = Lanes(min(memory_bytes, self.memory_bytes))
         self._methods: dict[str, Method] = {}
         self._shapes: dict[str | None, tuple[int, int]] = {}
+        self._last_problem: Hashable = None
         self._warm: set[Hashable] = set()
 
     def execute(
@@ -116,18 +117,8 @@ class Executor:
 
         try:
             with np.errstate(all="ignore"):
-                method = self._method(factors.optimizer_name)
-                instance = self._instance(factors, dataset_digest, checkpoint)
-                self._warm_up(factors, method, instance.n_samples, checkpoint)
-                return run(
-                    factors,
-                    method,
-                    instance,
-                    self._device,
-                    checkpoint,
-                    tolerance=tolerance,
-                    stop_at_tolerance=stop_at_tolerance,
-                )
+                goal = Goal(tolerance, stop_at_tolerance)
+                return self._execute(factors, goal, dataset_digest, checkpoint)
         except Stopped:
             raise
         except SystemExit as error:
@@ -137,22 +128,26 @@ class Executor:
                 raise DeviceLost(str(error)) from error
             if isinstance(error, MemoryError) or self._device is not HOST:
                 # The traceback's frames would keep the run's arrays alive.
-                instance = None
                 traceback.clear_frames(error.__traceback__)
                 self._lanes.clear()
+                self._device.release()
             raise
-        finally:
-            self._device.release()
 
-    def _instance(self, factors: Factors, digest: str | None, checkpoint: Checkpoint) -> Instance:
+    def _execute(
+        self, factors: Factors, goal: Goal, digest: str | None, checkpoint: Checkpoint
+    ) -> tuple[Result, Array]:
+        method, problem = self._method(factors.optimizer_name), (digest, _problem_of(factors))
         shape = self._shapes.get(digest) if factors.dataset else None
         size = self.memory_bytes if factors.dataset and not shape else run_bytes(factors, shape)
-        root = self._lanes.root((digest, _problem_of(factors)), size)
-        load = self._load_dataset and digest and partial(self._load_dataset, digest)
-        data = Data(factors, root, load or None, digest, checkpoint)
+        load = partial(self._load_dataset, digest) if self._load_dataset and digest else None
+        data = Data(factors, self._lanes.root(problem, size), load, digest, checkpoint)
         if factors.dataset:
             self._shapes[digest] = data.n_samples, data.n_features
-        return Instance(factors, data, self._device, checkpoint)
+        if problem != self._last_problem:
+            self._last_problem = problem
+            self._device.release()
+        self._warm_up(factors, method, data.n_samples, checkpoint)
+        return run(method, Instance(factors, data, self._device, checkpoint), goal)
 
     def _method(self, name: str) -> Method:
         if name not in self._methods:
@@ -174,7 +169,7 @@ class Executor:
 
     def _warm_up(self, factors: Factors, method: Method, n: int, checkpoint: Checkpoint) -> None:
         size = batch_rows(factors, n)
-        batch = size and min(size, WARM_UP_ROWS - 1)
+        batch = size and (1 if size <= LARGEST_SGD_BATCH else LARGEST_SGD_BATCH + 1)
         key = factors.optimizer_name, factors.model, factors.activation, factors.dtype, batch
         if key in self._warm:
             return
@@ -182,15 +177,7 @@ class Executor:
         instance = Instance(trial, Data(trial, Latest()), self._device, checkpoint)
         # Whatever goes wrong here will go wrong again in the run itself, and be reported there.
         with suppress(Exception):
-            run(
-                trial,
-                method,
-                instance,
-                self._device,
-                checkpoint,
-                tolerance=0.5,
-                stop_at_tolerance=False,
-            )
+            run(method, instance, Goal(0.5, stop=False))
             self._warm.add(key)
 
     def _use_one_thread(self) -> None:

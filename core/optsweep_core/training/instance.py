@@ -35,12 +35,12 @@ class Instance:
     def __init__(
         self, factors: Factors, data: Data, device: Device, checkpoint: Checkpoint
     ) -> None:
-        self._factors, self._data, self._device = factors, data, device
-        self._checkpoint = checkpoint
+        self.factors, self._data, self.device = factors, data, device
+        self.checkpoint = checkpoint
         self.n_samples = data.n_samples
 
     def answer(self) -> Answer:
-        factors = self._factors
+        factors = self.factors
         if factors.model == "mlp":
             return Answer(None, None)
         if factors.model == "least_squares":
@@ -49,18 +49,18 @@ class Instance:
         return self._with_rows("answer", self._logistic_answer)
 
     def reduced(self, *, any_coordinates: bool) -> Problem:
-        quadratic, design = self._quadratic(self._factors.l2), self._data.design
-        if any_coordinates and quadratic.band is not None and self._device is HOST:
+        quadratic, design = self._quadratic(self.factors.l2), self._data.design
+        if any_coordinates and quadratic.band is not None and self.device is HOST:
             return Banded(quadratic, self.n_samples)
-        factor, put = design.factor, self._device.put
+        factor, put = design.factor, self.device.put
         rows = self._data.cache.get(
             "reduced", None, lambda: Rows(put(factor.features), put(factor.target))
         )
-        penalty = design.penalty(self._factors.l2)
-        return Linear(self._device, rows, np.zeros(design.width), penalty, self.n_samples)
+        penalty = design.penalty(self.factors.l2)
+        return Linear(self.device, rows, np.zeros(design.width), penalty, self.n_samples)
 
     def on_rows(self) -> RowProblem:
-        factors, device = self._factors, self._device
+        factors, device = self.factors, self.device
 
         def build(host_rows: Rows) -> RowProblem:
             rows = self._rows().get("placed", None, lambda: Rows(*map(device.put, host_rows)))
@@ -84,21 +84,21 @@ class Instance:
         return self._data.cache.get("quadratic", l2, lambda: Quadratic(self._data.design, l2))
 
     def _rows(self) -> Latest:
-        key = self._factors.model, self._factors.dtype
+        key = self.factors.model, self.factors.dtype
         return self._data.cache.derive("rows", key, self._data.draw_rows)
 
     def _with_rows(self, name: str, build: Callable[[Rows], T]) -> T:
-        factors, rows = self._factors, self._rows()
+        factors, rows = self.factors, self._rows()
         network = factors.width and (factors.seed, factors.width, factors.depth, factors.activation)
         return rows.get(name, (factors.l2, network), lambda: build(rows.value))
 
     def _logistic_answer(self, rows: Rows) -> Answer:
-        design, l2 = self._data.design, self._factors.l2
+        design, l2 = self._data.design, self.factors.l2
         quadratic = self._quadratic(l2 / LOGISTIC_SCALE)
         zeros = np.zeros(design.width)
         problem = Linear(HOST, rows, zeros, design.penalty(l2), self.n_samples, logistic=True)
         optimum = logistic_optimum(
-            problem, lambda g: quadratic.hessian_solution(g) / LOGISTIC_SCALE, self._checkpoint
+            problem, lambda g: quadratic.hessian_solution(g) / LOGISTIC_SCALE, self.checkpoint
         )
         largest, smallest, rank, size = quadratic.curvature
         curvature = Curvature(largest * LOGISTIC_SCALE, smallest * LOGISTIC_SCALE, rank, size)

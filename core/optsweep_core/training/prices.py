@@ -28,7 +28,8 @@ def prices(device: Device, n_samples: int, width: int, *, hessian: bool) -> Pric
     if not hessian or n_samples <= width:
         return Prices(gradient, 0.0)
     # The run factorizes one square block itself, and is timed doing so.
-    return Prices(gradient, _factoring_seconds(device, width) * (n_samples - width))
+    rows = min(rows, block_rows(width, device.kind))
+    return Prices(gradient, _factoring_seconds(device, rows, width) * (n_samples - width) / rows)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -40,16 +41,14 @@ def _pass_seconds(device: Device, rows: int, width: int) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def _factoring_seconds(device: Device, width: int) -> float:
-    """For each row."""
-    rows = block_rows(width) if device.kind == "cpu" else SAMPLE_BYTES["cuda"] // (64 * width)
+def _factoring_seconds(device: Device, rows: int, width: int) -> float:
     block = device.put(np.random.default_rng(0).random((rows, width)))
 
     def factorize() -> object:
         parts = (device.xp.asarray(block, copy=True) for _ in range(HESSIAN_BLOCKS))
         return device.triangle(parts, width + 1, width)
 
-    return _typical_seconds(device, factorize) / (HESSIAN_BLOCKS * rows)
+    return _typical_seconds(device, factorize) / HESSIAN_BLOCKS
 
 
 def _typical_seconds(device: Device, work: Callable[[], object]) -> float:

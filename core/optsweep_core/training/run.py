@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from optsweep_core.data import theory
-from optsweep_core.data.arrays import Array, Checkpoint
+from optsweep_core.data.arrays import Array
 from optsweep_core.data.quadratic import Curvature
 from optsweep_core.domain.catalog import batch_rows, is_reduced
 from optsweep_core.domain.factors import Factors
 from optsweep_core.domain.optimizers import OptimizerInfo
 from optsweep_core.domain.outcomes import Yardstick
 from optsweep_core.domain.runs import Result, SecondsBasis
-from optsweep_core.training.devices import HOST, Device, Vector
+from optsweep_core.training.devices import HOST, Vector
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.loop import train
 from optsweep_core.training.optimizers.base import Optimizer, Setting
@@ -38,16 +38,14 @@ class Method:
     keeps_to_host: bool = False
 
 
-def run(
-    factors: Factors,
-    method: Method,
-    instance: Instance,
-    device: Device,
-    checkpoint: Checkpoint,
-    *,
-    tolerance: float,
-    stop_at_tolerance: bool,
-) -> tuple[Result, Array]:
+class Goal(NamedTuple):
+    tolerance: float
+    stop: bool
+    """Whether reaching the tolerance ends the run."""
+
+
+def run(method: Method, instance: Instance, goal: Goal) -> tuple[Result, Array]:
+    factors, device = instance.factors, instance.device
     n, convex = instance.n_samples, factors.model != "mlp"
     optimum, curvature = instance.answer()
     setting, fields = _resolve(factors, method.info, instance, curvature)
@@ -60,17 +58,17 @@ def run(
         problem, cost = instance.on_rows(), None
     if method.keeps_to_host and device is not HOST:
         problem = SeenFromHost(problem)
-    oracle = Oracle(problem, checkpoint, cost)
+    oracle = Oracle(problem, instance.checkpoint, cost)
     optimizer = method.build(problem.device.put(problem.start.copy()), oracle, setting)
 
     yardstick = partial(
         Yardstick,
         optimal_loss=optimum and optimum.loss,
         convex=convex,
-        tolerance=tolerance,
+        tolerance=goal.tolerance,
         dtype=factors.dtype,
     )
-    record = train(optimizer, factors.steps, yardstick if stop_at_tolerance else None)
+    record = train(optimizer, factors.steps, yardstick if goal.stop else None)
     first = yardstick(record.losses[0], record.gradient_norms[0])
     measured, trace = measures(record, first, fields.get("predicted_stable"))
 
@@ -104,7 +102,7 @@ def _resolve(
     quadratic = factors.model == "least_squares" and size is None
     row_smoothness = instance.row_smoothness() if size else None
     fields: dict[str, Any] = {"row_smoothness": row_smoothness, "effective_batch_size": size}
-    lr = factors.lr or info.default_lr
+    lr = factors.lr or (info.default_lr if info.plugin else None)
     if curvature is not None:
         largest, smallest = curvature.smoothness, curvature.strong_convexity
         fields["smoothness"], fields["rank"] = largest, curvature.rank

@@ -43,7 +43,7 @@ class RowProblem(Problem):
         self.y: Vector = rows.y
         self.penalty = None if penalty is None else device.put(penalty.astype(start.dtype))
         self._single = device is HOST and start.dtype == np.float32
-        self._block_rows = block_rows(self.x.shape[1]) if device is HOST else 2**20
+        self._block_rows = block_rows(self.x.shape[1], device.kind)
 
     @abstractmethod
     def _mean(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:

@@ -1,0 +1,76 @@
+"""What the numerical benchmarks share: runs with no server, and a plain PyTorch loop."""
+
+import numpy as np
+import torch
+
+from benchmarks.report import speedup, timed
+from optsweep_core.data.arrays import Stream
+from optsweep_core.data.export import problem_rows
+from optsweep_core.domain.factors import Factors
+from optsweep_core.domain.runs import Result
+from optsweep_core.domain.spec import parse_spec
+from optsweep_core.training.executor import Executor
+
+PEERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
+
+
+def worker(device: str = "cpu") -> Executor:
+    """On a CPU it holds the whole process to one thread, and so the peers too."""
+    return Executor(device, memory_bytes=2**34)
+
+
+def factors_of(**keys: object) -> Factors:
+    return next(parse_spec({"condition_number": 100, **keys}).grid.runs())
+
+
+def execute(executor: Executor, factors: Factors) -> Result:
+    return executor.execute(factors, tolerance=1e-6, stop_at_tolerance=False)[0]
+
+
+def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> float:
+    """Train as a careful user would, on the same batches, and return the final loss."""
+    if factors.model == "mlp":
+        layers, inputs = [], x.shape[1]
+        for _ in range(factors.depth):
+            bend = torch.nn.Tanh() if factors.activation == "tanh" else torch.nn.ReLU()
+            layers += [torch.nn.Linear(inputs, factors.width), bend]
+            inputs = factors.width
+        model = torch.nn.Sequential(*layers, torch.nn.Linear(inputs, 1), torch.nn.Flatten(0))
+        parameters = list(model.to(x).parameters())
+        torch.nn.utils.vector_to_parameters(start.clone(), parameters)
+    else:
+        parameters = [start.clone().requires_grad_()]
+
+        def model(rows: torch.Tensor) -> torch.Tensor:
+            return rows @ parameters[0]
+
+    criterion = torch.nn.BCEWithLogitsLoss() if factors.model == "logistic" else torch.nn.MSELoss()
+    optimizer = PEERS[factors.optimizer](parameters, lr=factors.lr)
+    sampler, size = Stream.BATCHES.generator(factors.seed), factors.batch_size
+    for _ in range(factors.steps):
+        order = size and torch.from_numpy(sampler.permutation(len(y))).to(x.device)
+        for rows in order.split(size) if size else [slice(None)]:
+            optimizer.zero_grad()
+            criterion(model(x[rows]), y[rows]).backward()
+            optimizer.step()
+    with torch.no_grad():
+        return criterion(model(x), y).item()
+
+
+def against_plain_loop(executor: Executor, must: float | None, **keys: object) -> None:
+    """Both sides start from rows in memory. Ours is a whole run, with its trace and measures."""
+    factors = factors_of(lr=1e-3, engine="rows", **keys)
+    rows = [torch.from_numpy(part).to(factors.device) for part in problem_rows(factors).values()]
+    first = factors.model_copy(update={"steps": 1})
+    execute(executor, first)
+    plain_loop(first, *rows)
+    ours, result = timed(lambda: execute(executor, factors), repeats=3)
+    peer, loss = timed(lambda: plain_loop(factors, *rows), repeats=3)
+    np.testing.assert_allclose(
+        result.final_loss, loss, 1e-8 if factors.dtype == "float64" else 1e-3
+    )
+    network = f" {factors.depth} × {factors.width} {factors.activation}" if factors.width else ""
+    batches = f"batches of {factors.batch_size}" if factors.batch_size else "full batch"
+    shape = f"{factors.n_samples:,} × {factors.n_features:,}"
+    work = f"{factors.model}{network}, {shape}, {factors.dtype}, {factors.optimizer}, {batches}"
+    speedup(work, ours=ours, peer=peer, must=must)

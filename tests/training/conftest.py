@@ -1,0 +1,9 @@
+import pytest
+
+from tests.training.support import Bench
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bench():
+    """It also holds the libraries to one thread, which suits tests that run side by side."""
+    return Bench()
