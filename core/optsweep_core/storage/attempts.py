@@ -1,15 +1,16 @@
 """How an attempt goes on and ends. Each write is fenced: it holds only for the latest attempt."""
 
+import json
 import math
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Text, bindparam, cast, func, insert, select, update
 
 from optsweep_core.domain.fields import CONTROL
 from optsweep_core.domain.runs import Result, RunState
 from optsweep_core.storage.claims import Claim
-from optsweep_core.storage.control import tally
+from optsweep_core.storage.control import TALLY, tally, tally_values
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import in_state, runs, traces
 
@@ -26,9 +27,11 @@ CHANGE = update(runs).where(HELD)
 END = CHANGE.values(finished_at=Now())
 ADD_TRACE = insert(traces)
 EARLIER = (
-    select(runs.c.hardware, *runs.c[RESULT_NAMES], *traces.c[TRACE_NAMES])
+    select(runs.c.hardware, traces.c.worker, traces.c.threads, cast(traces.c.versions, Text))
+    .add_columns(traces.c.task_id, traces.c.points, *runs.c[RESULT_NAMES])
     .join(traces)
     .where(runs.c.result_key == bindparam("key"))
+    .where(runs.c.hardware == func.coalesce(bindparam("label", type_=Text), runs.c.hardware))
     .limit(1)
 )
 
@@ -82,13 +85,13 @@ def hand_back_all(db: Database, worker_id: str) -> None:
 
 
 def find_record(db: Database, key: bytes, hardware: str | None) -> Record | None:
-    query = EARLIER if hardware is None else EARLIER.where(runs.c.hardware == hardware)
-    with db.connect() as connection:
-        row = connection.execute(query, {"key": key}).mappings().first()
-    if row is None:
+    with db.direct.cursor() as cursor:
+        rows = db.direct.execute(cursor, EARLIER, {"key": key, "label": hardware}).fetchall()
+    if not rows:
         return None
-    result = Result.model_validate({name: row[name] for name in RESULT_NAMES})
-    return Record(result, row["hardware"], **{name: row[name] for name in TRACE_NAMES})
+    hardware, worker, threads, versions, task_id, points, *fields = rows[0]
+    result = Result.model_validate(dict(zip(RESULT_NAMES, fields, strict=True)))
+    return Record(result, str(hardware), worker, threads, json.loads(versions), task_id, points)
 
 
 def finish(db: Database, claim: Claim, record: Record, key: bytes | None, *, reused: bool) -> bool:
@@ -99,11 +102,12 @@ def finish(db: Database, claim: Claim, record: Record, key: bytes | None, *, reu
     }
     values |= {"state": "done", "hardware": record.hardware, "result_key": key, "reused": reused}
     trace = {name: getattr(record, name) for name in TRACE_NAMES}
-    with db.transaction() as connection:
-        if not connection.execute(END, _fence(claim) | values).rowcount:
+    trace |= {"run_id": claim.run_id, "versions": json.dumps(record.versions)}
+    with db.direct.transaction() as cursor:
+        if not db.direct.execute(cursor, END, _fence(claim) | values).rowcount:
             return False
-        connection.execute(ADD_TRACE, {"run_id": claim.run_id, **trace})
-        tally(connection, claim.sweep.id, done=1, reused=int(reused))
+        db.direct.execute(cursor, ADD_TRACE, trace)
+        db.direct.execute(cursor, TALLY, tally_values(claim.sweep.id, done=1, reused=int(reused)))
     return True
 
 

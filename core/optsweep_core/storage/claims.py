@@ -64,8 +64,8 @@ WAITING = select(func.count()).select_from(PENDING.limit(bindparam("most")).subq
 
 def active_sweeps(db: Database) -> dict[int, str]:
     """Each unfinished sweep, with the code version that its runs require."""
-    with db.connect() as connection:
-        return dict(connection.execute(ACTIVE).all())
+    with db.direct.cursor() as cursor:
+        return dict(db.direct.execute(cursor, ACTIVE, {}).fetchall())
 
 
 def assignment(db: Database, sweep_id: int) -> Assignment | None:
@@ -144,8 +144,9 @@ def claim(
         "lease_seconds": lease_seconds,
         "run_seconds": run_seconds,
     }
-    with db.connect() as connection:
-        rows = connection.execute(CLAIM, parameters).all()
+    # A claim that a power cut undoes has lost nothing.
+    with db.direct.cursor(durable=False) as cursor:
+        rows = db.direct.execute(cursor, CLAIM, parameters).fetchall()
     if not rows:
         return None
     run_id, attempt, ordinal, *values = rows[0]

@@ -33,8 +33,11 @@ TALLY = (
 
 def tally(connection: Connection, sweep_id: int, **changes: int) -> None:
     """Move the sweep's counters, in the transaction that moved its runs, and after them."""
-    more = {f"more_{name}": changes.get(name, 0) for name in COUNTERS}
-    connection.execute(TALLY, {"sweep": sweep_id, **more})
+    connection.execute(TALLY, tally_values(sweep_id, **changes))
+
+
+def tally_values(sweep_id: int, **changes: int) -> dict[str, int]:
+    return {"sweep": sweep_id} | {f"more_{name}": changes.get(name, 0) for name in COUNTERS}
 
 
 def cancel(db: Database, sweep_id: int) -> None:

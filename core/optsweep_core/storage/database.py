@@ -10,18 +10,20 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Double, Table, create_engine, event, exc, make_url
+from sqlalchemy import Connection, Double, Engine, Table, create_engine, event, exc, make_url
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.settings import Settings
+from optsweep_core.storage.direct import Direct
 
 OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 """The errors after which the same call may succeed. A transaction left idle ends in the third."""
 
 # As many connections as the API has threads.
 POOL = {"pool_size": 5, "max_overflow": 35}
+BUSY_SECONDS = 30
 
 
 class Now(FunctionElement[float]):
@@ -52,7 +54,7 @@ class Database:
         arguments: dict[str, Any]
         if self.sqlite and url.database and url.database != ":memory:":
             Path(url.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            arguments = {"timeout": 30}
+            arguments = {"timeout": BUSY_SECONDS}
             setup = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON"]
         elif url.get_backend_name() in ("postgres", "postgresql"):
             url = url.set(drivername="postgresql+psycopg")
@@ -69,19 +71,24 @@ class Database:
             fix = "Use sqlite:///path/to/file.db or postgresql://user:password@host/database"
             raise Invalid("not a usable database", field="OPTSWEEP_DATABASE_URL", fix=fix)
 
-        self.engine = create_engine(
-            url,
-            connect_args=arguments,
-            isolation_level="AUTOCOMMIT",
-            pool_pre_ping=pre_ping and not self.sqlite,
-            hide_parameters=True,
-            **POOL,
-        )
+        def engine(setup: list[str], **options: Any) -> Engine:
+            made = create_engine(
+                url, connect_args=arguments, isolation_level="AUTOCOMMIT", **POOL, **options
+            )
 
-        @event.listens_for(self.engine, "connect")
-        def prepare(connection: Any, _: Any) -> None:
-            for statement in setup:
-                connection.execute(statement)
+            @event.listens_for(made, "connect")
+            def prepare(connection: Any, _: Any) -> None:
+                for statement in setup:
+                    connection.execute(statement)
+
+            return made
+
+        pre_ping = pre_ping and not self.sqlite
+        self.engine = engine(setup, pool_pre_ping=pre_ping, hide_parameters=True)
+        impatient = [*setup, "PRAGMA busy_timeout=0"]
+        self.direct = Direct(
+            engine(impatient, paramstyle="named") if self.sqlite else self.engine, BUSY_SECONDS
+        )
 
     def connect(self) -> Connection:
         """For statements that each stand alone."""
@@ -141,3 +148,4 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+        self.direct.engine.dispose()

@@ -1,0 +1,70 @@
+"""Sends the statements that every run needs straight to the driver.
+
+For a run of a millisecond, SQLAlchemy's work around each statement and SQLite's sleep on a
+busy lock cost more than the run. Statements are still written in SQLAlchemy, and compiled once.
+Values pass unconverted: JSON as text, and on SQLite, truth values as numbers.
+"""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import ClauseElement, Engine, exc
+
+FIRST_PAUSE = 0.00005
+LONGEST_PAUSE = 0.05
+
+
+class Direct:
+    def __init__(self, engine: Engine, busy_seconds: float) -> None:
+        """`engine` autocommits, takes parameters by name, and never waits for SQLite's lock."""
+        self.engine, self._busy_seconds = engine, busy_seconds
+        self._sqlite = engine.dialect.name == "sqlite"
+        self._compiled: dict[ClauseElement, tuple[str, dict[str, Any]]] = {}
+
+    @contextmanager
+    def cursor(self, *, durable: bool = True) -> Iterator[Any]:
+        """Without `durable`, SQLite's next durable write carries this one to the disk."""
+        driver, connection = self.engine.dialect.loaded_dbapi, None
+        try:
+            connection = self.engine.raw_connection()
+            cursor = connection.cursor()
+            if self._sqlite:
+                self._send(cursor, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+            yield cursor
+        except (driver.OperationalError, driver.InterfaceError, driver.InternalError) as error:
+            if connection:
+                connection.invalidate()
+            raise exc.OperationalError(None, None, error) from error
+        finally:
+            if connection:
+                connection.close()  # Back to the pool, which rolls back what is unfinished.
+
+    @contextmanager
+    def transaction(self) -> Iterator[Any]:
+        with self.cursor() as cursor:
+            self._send(cursor, "BEGIN IMMEDIATE" if self._sqlite else "BEGIN")
+            yield cursor
+            cursor.execute("COMMIT")
+
+    def execute(self, cursor: Any, statement: ClauseElement, values: Mapping[str, Any]) -> Any:
+        """A statement must be a constant, and be given the same names every time."""
+        if statement not in self._compiled:
+            compiled = statement.compile(self.engine, column_keys=list(values))
+            self._compiled[statement] = str(compiled), dict(compiled.params)
+        sql, constants = self._compiled[statement]
+        return self._send(cursor, sql, {**constants, **values})
+
+    def _send(self, cursor: Any, *arguments: Any) -> Any:
+        pause, deadline = FIRST_PAUSE, time.monotonic() + self._busy_seconds
+        while True:
+            try:
+                return cursor.execute(*arguments)
+            except sqlite3.OperationalError as error:
+                busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if not busy or time.monotonic() > deadline:
+                    raise
+            time.sleep(pause)
+            pause = min(1.25 * pause, LONGEST_PAUSE)
