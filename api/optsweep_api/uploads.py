@@ -4,6 +4,7 @@ import errno
 import hashlib
 import secrets
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PureWindowsPath
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ from anyio import to_thread
 from fastapi import Request
 from pydantic import ValidationError
 from starlette.datastructures import FormData, UploadFile
+from starlette.types import Message, Receive
 
 from optsweep_api.services import Services
 from optsweep_core.domain.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
@@ -24,14 +26,16 @@ log = structlog.get_logger()
 
 OPTIONS = UploadOptions.model_fields
 SUFFIX_LENGTH = 8
+GATHERED_BYTES = 2**20
 FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target=y`"
 
 
 async def receive(request: Request, services: Services, user: User) -> Dataset:
     """The file goes to disk as it arrives, and is read on a thread."""
-    limits = services.settings
+    gathering = Request(request.scope, partial(_gather, request.receive))
+    most_fields = services.settings.max_features + 100
     try:
-        async with request.form(max_files=1, max_fields=limits.max_features + 100) as form:
+        async with gathering.form(max_files=1, max_fields=most_fields) as form:
             file = form.get("file")
             if not isinstance(file, UploadFile):
                 raise Invalid("it is missing", field="file", fix=FORM_FIX)
@@ -42,6 +46,16 @@ async def receive(request: Request, services: Services, user: User) -> Dataset:
             raise
         cause = "The server's temporary folder has no room for this upload"
         raise TooLarge(cause, fix="Have an admin free some, or move it with TMPDIR") from None
+
+
+async def _gather(receive: Receive) -> Message:
+    """Starlette hands each part of a body to a thread, which is slow for parts as they arrive."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        if len(body) >= GATHERED_BYTES or not message.get("more_body"):
+            return {**message, "body": bytes(body)}
+    return message
 
 
 def _options(form: FormData, limits: Limits) -> UploadOptions:

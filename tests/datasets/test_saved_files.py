@@ -73,6 +73,11 @@ def test_the_reader_for_wide_files_agrees(read, monkeypatch, saved):
     assert read(SAVED[saved]).values.tolist() == NUMBERS
 
 
+@pytest.mark.parametrize("row", ["(1.5),c,no", "about 2,c,no", "oops,a,no"])
+def test_a_flawed_first_row_is_not_taken_for_units(refusal, row):
+    assert "Line 2 has" in refusal(f"x,t,y\n{row}\n1,a,yes\n2,b,yes\n")
+
+
 def test_lines_that_are_not_data_are_reported(read):
     report = read(f"Survey\n{HEADER}\nm²,,EUR\n{BODY}see notes\n,Total,9\n").report
     assert [note[:6] for note in report.notes[1:]] == ["Line 1", "Line 3"]

@@ -56,9 +56,6 @@ def page(db: Database, limit: int, cursor: str | None = None) -> DatasetPage:
 
 def find(db: Database, reference: str) -> Dataset | None:
     """By id or by name."""
-    # No name is unprintable, and PostgreSQL refuses to compare text that holds a NUL.
-    if not reference.isprintable():
-        return None
     matches = (datasets.c.id == reference) | (datasets.c.name == reference)
     with db.connect() as connection:
         document = connection.scalar(select(datasets.c.document).where(NAMED, matches))

@@ -21,6 +21,8 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space":
 SAMPLE_LINES, SAMPLE_SIZE = 200, 2**18
 SNIFFED_LINES, SNIFFED_WIDTH = 20, 1000
 NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?")
+DIGIT_NOT_IN_A_UNIT = re.compile(r"(?<![a-zA-Z^])(?<![a-zA-Z^]-)\d(?!/[a-zA-Z])")
+NOTHING = (*GAPS, *GAPS_AMONG_NUMBERS)
 # The detector sets a limit of its parser for the whole process.
 SNIFFING = Lock()
 
@@ -75,7 +77,7 @@ def find_layout(lines: Lines, options: UploadOptions) -> Layout:
             del names[0]
         elif names[0].startswith("# "):
             names[0] = names[0][2:]
-        if len(body) > 1 and _holds_units(body[0][1], body[1][1]):
+        if len(body) > 1 and _holds_units(body[0][1], body[1:]):
             body = body[1:]
     if not body:
         raise Invalid("it has no rows of data", field="file", fix="Upload a file with some")
@@ -164,16 +166,19 @@ def _first_data(rows: list[Row]) -> int:
     """The place of the first row that is as wide as the table and holds a number."""
     width = _width(rows)
     for place, (_, row) in enumerate(rows):
-        if len(row) >= width and _filled(row) > 1 and any(map(_is_numeral, row)):
+        if len(row) >= width and _filled(row) >= min(2, width) and any(map(_is_numeral, row)):
             return place
     return 0
 
 
-def _holds_units(row: list[str], below: list[str]) -> bool:
-    """Whether it has no number, but words above numbers."""
-    words = [cell for cell, under in zip(row, below, strict=False) if _is_numeral(under)]
-    gaps = (*GAPS, *GAPS_AMONG_NUMBERS)
-    return not any(map(_is_numeral, row)) and any(w.strip().lower() not in gaps for w in words)
+def _holds_units(row: list[str], below: list[Row]) -> bool:
+    """Whether it has words above numbers, and nothing that a row of data would have."""
+    cells = {n: cell.strip() for n, cell in enumerate(row) if cell.strip().lower() not in NOTHING}
+    return (
+        not any(DIGIT_NOT_IN_A_UNIT.search(cell) for cell in cells.values())
+        and any(_is_numeral(_cell(below[0][1], column)) for column in cells)
+        and not any(_cell(other, n) == cell for _, other in below for n, cell in cells.items())
+    )
 
 
 def _names(row: list[str], target: str) -> bool:

@@ -16,7 +16,6 @@ from optsweep_core.data.files.delimited import open_delimited
 from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
 from optsweep_core.data.files.npz import open_npz
-from optsweep_core.data.files.parquet import open_parquet
 from optsweep_core.data.files.sheets import Floats, Scratch, Sheet, check_dense, check_features
 from optsweep_core.data.files.spelling import DecimalCommaFound, Spelling
 from optsweep_core.domain.datasets import FileFormat, Report, UploadOptions
@@ -79,6 +78,9 @@ def _open(
     signed = (kind for signature, kind in SIGNATURES.items() if head.startswith(signature))
     kind = options.format or next(signed, None)
     if kind == "parquet":
+        # pyarrow takes tens of megabytes, which no other format needs.
+        from optsweep_core.data.files.parquet import open_parquet
+
         return kind, open_parquet(file, limits)
     if kind == "npz":
         return kind, open_npz(file, options.target, limits)

@@ -15,13 +15,14 @@ PIECE = 2**22
 LONGEST_LINE = 2**23
 HEAD = 2**16
 # Telling one legacy code page from another by a few column names is guesswork.
-DETECTED = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+DETECTED = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 ENCODING_FIX = "Save it as UTF-8, or name its encoding, as in `encoding=windows-1252`"
 
 
 def detect_encoding(head: bytes) -> str:
-    found = chardet.detect(head, include_encodings=DETECTED)["encoding"]
-    return "utf-8" if found in ("ascii", None) else str(found)
+    """A file that starts in ASCII says nothing of the rest, which is most often UTF-8."""
+    found = None if head.isascii() else chardet.detect(head, include_encodings=DETECTED)["encoding"]
+    return found or "utf-8"
 
 
 def count(piece: bytes, character: str) -> int:
