@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -71,7 +71,8 @@ def upload(
     as_json: Json = False,
 ) -> None:
     """Store a data file, and say what became of each column and row."""
-    given = {"name": name, "features": features} | options.upload_options(target, reading)
+    given: dict[str, Any] = {"name": name, "features": features}
+    given |= options.upload_options(target, reading)
     with connect(server) as client:
         _present(client.upload(file, **given), as_json)
 

@@ -75,7 +75,7 @@ def show_indented(text: str, style: str = "") -> None:
 
 
 def moment_text(moment: datetime | None) -> str | None:
-    return moment and moment.astimezone().strftime("%Y-%m-%d %H:%M")
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M") if moment else None
 
 
 def deliver(content: bytes, file: Path | None) -> None:

@@ -1,21 +1,24 @@
 """What `optsweep run` prints and draws. It follows from what the sweep varies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from optsweep.cli import folder
 from optsweep.cli.output import show, show_json, show_table
-from optsweep.cli.views import figure_text, show_summary
+from optsweep.cli.views import figure_text
 from optsweep.client import Client
 from optsweep.terminal import tally
 from optsweep_core.analysis.labels import SYMBOLS, counted, level_text, percent
+from optsweep_core.domain.factors import STEP_FACTORS
 from optsweep_core.domain.replies import Summary, Sweep
 
 STUDY_AXES = ("condition_number", "n_samples")
-# Past this many levels, a table of rates is wider than a terminal, and the figure must do.
-MOST_LEVELS = 8
-MOST_LINES = 24
+# A larger table does not fit a terminal, and is left to `optsweep summary`.
+MOST_COLUMNS, MOST_LINES = 5, 30
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,32 +34,42 @@ class View:
 
 def choose_views(sweep: Sweep) -> tuple[list[View], list[View]]:
     """The tables and the figures. A spec with a divergence threshold asks the study's question."""
-    factors = [n for n in sweep.varied if n != "seed" and not n.startswith("optimizer")]
+    factors = [name for name in sweep.varied if _is_swept(name, sweep.spec)]
     axes = [name for name in STUDY_AXES if name in factors]
     rates = [name for name in factors if name in ("lr", "lr_scale")]
+    others = [name for name in (*axes, *factors) if name not in rates]
     cost, outcomes = View("cost"), View("outcomes", ("optimizer",))
+
+    def split(summary: str, names: list[str]) -> list[View]:
+        views = [View(summary, ("optimizer", name)) for name in dict.fromkeys(names)]
+        return views[:2] or [View(summary, ("optimizer",))]
+
     if sweep.spec.get("divergence_threshold"):
-        divergence = [View("divergence", ("optimizer", name)) for name in axes or factors[:2]]
-        divergence = divergence or [View("divergence")]
+        divergence = split("divergence", axes or factors)
         return [cost, *divergence], [*divergence, View("final-loss"), View("oscillation"), cost]
 
-    others = [name for name in factors if name not in rates]
-    split = list(dict.fromkeys([*rates[:1], *axes[:1], *others]))[:2]
-    divergence = [View("divergence", ("optimizer", name)) for name in split]
-    tuning = [View("best-lr")] if rates else []
-    figures = [View("convergence"), outcomes, View("final-loss"), cost, *tuning]
+    divergence, loss = split("divergence", rates[:1] + others), split("final-loss", others + rates)
+    figures = [View("convergence"), outcomes, divergence[0], loss[0], cost]
+    figures += [View("best-lr")] if rates else []
     figures += [View("stability-map")] if rates and others else []
     figures += [View("profile")] if others and "optimizer" in sweep.varied else []
     figures += [View("scaling")] if "condition_number" in factors else []
-    return [outcomes, cost, View("final-loss"), *(divergence or [View("divergence")])], figures
+    return [outcomes, cost, loss[0], *divergence], figures
+
+
+def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
+    """A rate that only differs between optimizers is part of the optimizer, and no axis."""
+    if factor in STEP_FACTORS:
+        entries = [spec, *(entry for entry in spec["optimizer"] if isinstance(entry, dict))]
+        return any(isinstance(entry.get(factor), list | dict) for entry in entries)
+    return factor != "seed" and not factor.startswith("optimizer")
 
 
 def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) -> None:
     tables, figures = choose_views(sweep) if sweep.counts.done else ([], [])
     found = {view.name: client.findings(sweep, view.summary, by=view.by) for view in tables}
     if not as_json:
-        show()
-        show(f"Sweep {sweep.id}, {sweep.name}: {counted(sweep.total, 'run')}, {tally(sweep)}")
+        _heading(f"Sweep {sweep.id}, {sweep.name}: {counted(sweep.total, 'run')}, {tally(sweep)}")
         _show_findings(list(found.values()))
     files = {"runs.csv": client.export(sweep)}
     for view in figures:
@@ -65,40 +78,44 @@ def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) ->
     if as_json:
         show_json({"sweep": sweep, "summaries": found, "out": written, "files": list(files)})
     else:
-        show()
-        show(f"Wrote {written}/: {', '.join(files)}")
+        show(f"\nWrote {written}/: {', '.join(files)}")
 
 
 def _show_findings(summaries: list[Summary]) -> None:
+    def rate(row: Row) -> str:
+        return f"{percent(row['divergence_rate'])} ({row['diverged']:,}/{row['runs']:,})"
+
+    def median(row: Row) -> str:
+        return "diverged" if row["diverged"] == row["runs"] else figure_text(row["median"])
+
+    disputed = None
     for summary in summaries:
-        if summary.name == "divergence":
-            _show_rates(summary)
-        elif summary.name == "cost":
-            _show_cost(summary)
-        elif len(summary.rows) <= MOST_LINES:
-            _heading(summary.name.replace("-", " ").capitalize())
-            show_summary(summary, notes=False)
-    if notes := dict.fromkeys(note for summary in summaries for note in summary.notes):
-        show()
-        for note in notes:
-            show(note, "dim")
-    for rates in [summary for summary in summaries if summary.name == "divergence"][:1]:
-        if not any(row["disputed"] for row in rates.rows):
-            show("The growth rule and the threshold rule dispute no run.", "dim")
+        rows: list[Row] = summary.rows
+        if summary.name == "cost":
+            _show_cost(rows, [name for name in summary.by if name != "seconds_basis"])
+        elif summary.name == "outcomes":
+            _show_crossed("Runs", rows, "outcome", lambda row: f"{row['count']:,}")
+        elif summary.name == "final-loss":
+            _show_crossed("Median final loss", rows, summary.by[-1], median)
+        else:
+            disputed = any(row["disputed"] for row in rows)
+            if summary.by[1:] and any(row["diverged"] for row in rows):
+                _show_crossed("Divergence rate", rows, summary.by[1], rate)
+    notes = list(dict.fromkeys(note for summary in summaries for note in summary.notes))
+    if disputed is False:
+        notes.append("The growth rule and the threshold rule dispute no run.")
+    show("\n".join(["", *notes]), "dim")
 
 
 def _heading(text: str) -> None:
-    show()
-    show(text, "bold")
+    show(f"\n{text}", "bold")
 
 
-def _show_cost(cost: Summary) -> None:
+def _show_cost(rows: list[Row], by: list[str]) -> None:
     """The study's table. Each time carries its basis."""
-    by = [name for name in cost.by if name != "seconds_basis"]
-    rows: list[dict[str, Any]] = cost.rows
     _heading("Divergence and mean cost of a run")
     show_table(
-        [*by, "diverged", "rate", "evaluations", "data passes", "seconds"],
+        [*by, "diverged", "rate", "evaluations", "passes", "seconds"],
         [
             [
                 *(row[name] for name in by),
@@ -114,23 +131,26 @@ def _show_cost(cost: Summary) -> None:
     )
 
 
-def _show_rates(rates: Summary) -> None:
-    """A row for each optimizer, and a column for each level of the other factor."""
-    rows: list[dict[str, Any]] = rates.rows
-    if len(rates.by) != 2 or not any(row["diverged"] for row in rows):
-        return
-    factor = rates.by[1]
-    levels = sorted({row[factor] for row in rows}, key=lambda level: (level is not None, level))
-    if len(levels) > MOST_LEVELS:
-        return
-    cells: dict[str, dict[Any, str]] = {}
-    for row in rows:
-        text = f"{percent(row['divergence_rate'])} ({row['diverged']:,}/{row['runs']:,})"
-        cells.setdefault(row["optimizer"], {})[row[factor]] = text
+def _show_crossed(title: str, rows: list[Row], factor: str, cell: Callable[[Row], str]) -> None:
+    """A line for each optimizer and a column for each level, or the reverse if that fits better."""
+    lines = list(dict.fromkeys(row["optimizer"] for row in rows))
+    if factor == "optimizer":
+        _heading(title)
+        return show_table([factor, ""], [[row[factor], cell(row)] for row in rows], numbers=[1])
     symbol = SYMBOLS.get(factor, factor)
-    _heading(f"Divergence rate by optimizer and {factor}")
-    show_table(
-        ["optimizer", *(f"{symbol} = {level_text(factor, level)}" for level in levels)],
-        [[name, *map(by_level.get, levels)] for name, by_level in cells.items()],
-        numbers=range(1, len(levels) + 1),
-    )
+    levels = list(dict.fromkeys(row[factor] for row in rows))
+    if numeric := not any(isinstance(level, str | bool) for level in levels):
+        levels.sort(key=lambda level: -1 if level is None else level)
+    cells = {(row["optimizer"], row[factor]): cell(row) for row in rows}
+    names = [level_text(factor, level) for level in levels]
+    grid = [[cells.get((line, level)) for level in levels] for line in lines]
+    if len(levels) <= MOST_COLUMNS:
+        prefix = f"{symbol} = " if numeric or isinstance(levels[0], bool) else ""
+        headers = ["optimizer", *(prefix + name for name in names)]
+    elif len(lines) <= MOST_COLUMNS and len(levels) <= MOST_LINES:
+        headers, lines, grid = [symbol, *lines], names, list(map(list, zip(*grid, strict=True)))
+    else:
+        return None
+    _heading(f"{title} by optimizer and {symbol}")
+    body = [[line, *row] for line, row in zip(lines, grid, strict=True)]
+    return show_table(headers, body, numbers=range(1, len(headers)))

@@ -1,5 +1,6 @@
 """`optsweep run`: from a spec to tables and figures, in one command."""
 
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -67,10 +68,10 @@ def _run_to_the_end(
             sweep = client.submit(spec)
         remark(counted(sweep.total, "run"), label=f"Sweep {sweep.id}, {sweep.name}:", style="bold")
         warnings = client.plan(spec).warnings
-        for warning in warnings:
-            remark(warning.message.split(". ")[0].removesuffix(".") + ".", label="Note:")
         if warnings:
-            remark("`optsweep plan` says what to do about each.", label="Note:")
+            remark("`optsweep plan` gives them in full.", label="Warnings on the design:")
+        for warning in warnings:
+            remark(re.split(r"[.:](?: |$)", warning.message)[0] + ".", label="-")
         return client.wait(sweep)
     except (SystemExit, UserError) as stop:
         # A server that is out of reach keeps the sweep, for `optsweep watch` to find again.

@@ -61,7 +61,7 @@ def remark_failures(client: Client, sweep: Sweep) -> None:
         remark(str(error).rstrip(), label=f"Run {run.id}, {run.optimizer}:", style="red")
 
 
-def show_summary(summary: Summary, *, notes: bool = True) -> None:
+def show_summary(summary: Summary) -> None:
     """An interval shares its estimate's cell, and a column with no value is left out."""
     if rows := summary.rows:
         bounds = {f"{name}_{end}" for name in rows[0] for end in ("low", "high")}
@@ -77,7 +77,8 @@ def show_summary(summary: Summary, *, notes: bool = True) -> None:
         )
     if summary.verdict:
         show(summary.verdict, "bold")
-    for note in summary.notes if notes else ():
+    bounded = any(n.endswith("_low") and v is not None for row in rows for n, v in row.items())
+    for note in summary.notes + ["Brackets hold 95% intervals over seeds."] * bounded:
         show(note, "dim")
 
 
@@ -129,15 +130,15 @@ def _changes(dataset: Dataset, most_columns: int) -> list[str]:
     report, lines = dataset.report, list(dataset.report.notes)
     changed = [column for column in report.columns if column.note or column.gaps]
     for column in changed[:most_columns]:
-        role = "is left out" if column.role == "left_out" else f"is a {column.role}"
+        role = column.role.replace("_", " ")
         details = filter(None, [column.note, column.gaps and counted(column.gaps, "gap")])
         text = "; ".join(str(detail).removesuffix(".") for detail in details)
-        lines.append(f"Column {column.name!r} {role}: {text}.")
+        lines.append(f"Column {column.name!r} ({role}): {text}.")
     if more := changed[most_columns:]:
         lines.append(f"`optsweep datasets show` tells of {counted(len(more), 'more column')}.")
     if report.rows_left_out:
-        rows = "; ".join(f"line {row.line}, {row.reason.rstrip('.')}" for row in report.rows[:5])
-        rest = "; and more, which --json lists" if report.rows_left_out > 5 else ""
+        rows = ", ".join(f"line {row.line} ({row.reason.rstrip('.')})" for row in report.rows[:5])
+        rest = " and more, which --json lists" if report.rows_left_out > 5 else ""
         lines.append(f"{counted(report.rows_left_out, 'row')} left out: {rows}{rest}.")
     return lines
 
