@@ -7,12 +7,7 @@ import pytest
 
 from tests.support.lab import Lab
 from tests.support.programs import Postgres, Redis, postgres_folder
-
-
-def require(present, missing):
-    """Skip for lack of something, but never under CI."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(missing)
+from tests.support.required import require
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,105 @@
+"""A sweep's findings. The summaries, their parameters and their columns come from the registry."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+
+from optsweep_api import summaries
+from optsweep_api.dashboard.pages.sweeps import sweep_page
+from optsweep_api.dashboard.view import View, filter_controls
+from optsweep_api.dependencies import Shared
+from optsweep_api.problems import describe
+from optsweep_api.routes.summaries import MEDIA_TYPES
+from optsweep_api.routes.sweeps import Stored
+from optsweep_api.services import Services
+from optsweep_core.analysis import registry
+from optsweep_core.analysis.query import RULES
+from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
+from optsweep_core.domain.factors import FACTORS
+from optsweep_core.domain.replies import Problem, SummaryInfo, Sweep
+
+router = APIRouter()
+
+ROWS_SHOWN = 100
+EVERY_SUMMARY = "all"
+# The API takes a blank `by` for no grouping, but on a page a blank is the default.
+UNGROUPED = "none"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The API's reply to one query, cut to what a page shows, or its refusal."""
+
+    info: SummaryInfo
+    query: View
+    summary: dict[str, Any] | None = None
+    problem: Problem | None = None
+
+
+@router.get("/sweeps/{sweep_id}")
+async def findings(sweep: Stored, request: Request, services: Shared) -> Response:
+    view, infos = View.of(request), registry.summary_infos()
+    name = view.get("summary", infos[0].name)
+    if not (chosen := [info for info in infos if name in (info.name, EVERY_SUMMARY)]):
+        raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, registry.KINDS))
+    parameters = {} if name == EVERY_SUMMARY else chosen[0].parameters
+    by = _grouping(view)
+    query = View((*view.only("rule", *parameters).pairs, *view.filters.pairs))
+    if by:
+        query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
+
+    answers = [await _ask(services, sweep, info, query) for info in chosen]
+    controls = await filter_controls(services, sweep, view, ["outcome"])
+
+    def respond() -> Response:
+        return sweep_page(
+            request,
+            services,
+            sweep,
+            "findings",
+            Invalid.status if all(answer.problem for answer in answers) else 200,
+            infos=infos,
+            name=name,
+            answers=answers,
+            endings=list(dict.fromkeys([*registry.FIGURE_FORMATS, *MEDIA_TYPES])),
+            by=by,
+            rules=list(RULES),
+            parameters={key: _offered(choices, sweep) for key, choices in parameters.items()},
+            controls=controls,
+        )
+
+    return await to_thread.run_sync(respond)
+
+
+def _grouping(view: View) -> list[str]:
+    names = [part.strip() for part in ",".join(view.values("by")).split(",")]
+    if names[0] == UNGROUPED:
+        return [UNGROUPED]
+    return [name for name in dict.fromkeys(names) if name not in ("", UNGROUPED)]
+
+
+async def _ask(services: Services, sweep: Sweep, info: SummaryInfo, query: View) -> Answer:
+    try:
+        content = await summaries.rendered(services, sweep, info.name, "json", query.pairs)
+    except Invalid as error:
+        return Answer(info, query, problem=describe(error))
+    return Answer(info, query, await to_thread.run_sync(_cut, content))
+
+
+def _cut(content: bytes) -> dict[str, Any]:
+    """The first rows. An interval's ends are shown with their estimate, and get no columns."""
+    summary: dict[str, Any] = json.loads(content)
+    rows = summary["rows"]
+    names = list(rows[0]) if rows else []
+    ends = {f"{name}_{end}" for name in names for end in ("low", "high")}
+    columns = [name for name in names if name not in ends]
+    return summary | {"rows": rows[:ROWS_SHOWN], "total": len(rows), "columns": columns}
+
+
+def _offered(choices: list[str], sweep: Sweep) -> list[str]:
+    """Of factors, only those that the sweep varies are worth a choice."""
+    options = [name for name in sweep.varied if name not in FACTORS and "optimizer" in choices]
+    return [c for c in choices if c not in FACTORS or c in sweep.varied] + options

@@ -1,0 +1,106 @@
+"""What a sweep's page is set to show. All of it is in the URL, under the API's own names."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+from anyio import to_thread
+from starlette.requests import Request
+
+from optsweep_api.services import Services
+from optsweep_core.analysis.registry import PARAMETERS
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.fields import Scalar, value_text
+from optsweep_core.domain.filters import FILTER_RULES, parse_filters
+from optsweep_core.domain.replies import Sweep
+from optsweep_core.storage.selection import Selection
+
+NOT_FILTERS = ("summary", "by", "rule", "sort", "page", *PARAMETERS)
+# A factor with more levels than this is filtered by typing.
+MOST_BOXES = 16
+
+
+@dataclass(frozen=True)
+class View:
+    pairs: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, request: Request) -> "View":
+        """A form sends its blank fields too, and they mean the default."""
+        return cls(tuple(pair for pair in request.query_params.multi_items() if pair[1].strip()))
+
+    def values(self, name: str) -> list[str]:
+        return [value for key, value in self.pairs if key == name]
+
+    def get(self, name: str, default: str = "") -> str:
+        return dict(self.pairs).get(name, default)
+
+    def without(self, *names: str) -> "View":
+        return View(tuple(pair for pair in self.pairs if pair[0] not in names))
+
+    def only(self, *names: str) -> "View":
+        return View(tuple(pair for pair in self.pairs if pair[0] in names))
+
+    def set(self, **changes: object) -> "View":
+        added = ((name, str(value)) for name, value in changes.items())
+        return View((*self.without(*changes).pairs, *added))
+
+    @property
+    def filters(self) -> "View":
+        return self.without(*NOT_FILTERS)
+
+    @property
+    def unfiltered(self) -> "View":
+        return self.only(*NOT_FILTERS)
+
+    def __str__(self) -> str:
+        return f"?{urlencode(self.pairs, safe=',')}" if self.pairs else ""
+
+
+@dataclass(frozen=True)
+class Box:
+    level: Scalar
+    value: str
+    ticked: bool
+
+
+@dataclass(frozen=True)
+class FilterControl:
+    name: str
+    boxes: list[Box]
+    """Empty where boxes cannot show the filter, and it is typed."""
+    typed: list[str]
+    example: str
+
+
+async def filter_controls(
+    services: Services, sweep: Sweep, view: View, always: Iterable[str]
+) -> list[FilterControl]:
+    """One for each varied factor, and for any other filter in the URL, so that none acts unseen."""
+    key = f"levels {sweep.id}"
+    if (content := services.cache.get(key)) is None:
+        content = await to_thread.run_sync(_levels, services, sweep, limiter=services.heavy)
+        services.cache.put(key, content)
+    levels: dict[str, list[Scalar]] = json.loads(content)
+    for name in (*always, *dict(view.filters.pairs)):
+        levels.setdefault(name, list(FILTER_RULES[name].choices) if name in FILTER_RULES else [])
+    return [_control(name, found, view.only(name)) for name, found in levels.items()]
+
+
+def _levels(services: Services, sweep: Sweep) -> bytes:
+    with services.db.connect() as connection:
+        selection = Selection(connection, sweep.id, {})
+        names = sorted(sweep.varied, key=lambda name: not name.startswith("optimizer"))
+        return json.dumps({name: selection.levels(name, MOST_BOXES + 1) for name in names}).encode()
+
+
+def _control(name: str, levels: list[Scalar], given: View) -> FilterControl:
+    try:
+        chosen = parse_filters(given.pairs).get(name, [])
+    except Invalid:
+        # The page says what is wrong with it, beside the text as it was typed.
+        chosen = [given.get(name)]
+    fits = len(levels) <= MOST_BOXES and all(value in levels for value in chosen)
+    boxes = [Box(level, value_text(level), level in chosen) for level in levels if fits]
+    return FilterControl(name, boxes, given.values(name), ", ".join(map(value_text, levels[:2])))

@@ -1,0 +1,55 @@
+"""One run's trace as a figure, in the style of the summaries."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.labels import counted
+from optsweep_core.analysis.summaries.convergence import METRICS, WORK
+from optsweep_core.domain.replies import Summary
+from optsweep_core.domain.runs import Outcome, RunDetail, Trace
+
+# With no more points than this, each one is marked.
+FEW_POINTS = 30
+
+
+def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: str) -> bytes:
+    """`optimizers` are those of the run's sweep, so that it keeps its colour from the summaries."""
+    from optsweep_core.analysis.figures.output import figure_bytes
+
+    if run.trace is None:
+        draw, verdict = None, f"This run has no trace: its state is {run.state}."
+    else:
+        draw = partial(_draw, run=run, trace=run.trace, work=work)
+        verdict = f"Outcome: {run.outcome}, after {counted(run.steps_taken or 0, 'step')}."
+    caption = Summary.model_construct(verdict=verdict)
+    return figure_bytes(draw, f"Run {run.id}: {run.optimizer}", caption, optimizers, format)
+
+
+def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
+    column, x_title = WORK[work]
+    x = np.array(getattr(trace, column), float)
+    curves = {
+        title: logs(np.array(getattr(trace, name), float))
+        for name, title in METRICS.values()
+        if name != "relative_gap" or run.optimal_loss is not None
+    }
+    style = canvas.optimizer(run.optimizer)
+    panels = canvas.grid(len(curves), len(curves), 2.0)
+    for panel, (title, y) in zip(panels, curves.items(), strict=True):
+        bottom, top = span(y)
+        shown = np.maximum(y, bottom)
+        marker = style.marker if len(x) <= FEW_POINTS else ""
+        panel.plot(x, shown, color=style.colour, marker=marker, ms=3, clip_on=False)
+        if run.outcome == Outcome.DIVERGED:
+            last = np.flatnonzero(np.isfinite(shown))[-1:]
+            panel.plot(x[last], shown[last], "x", color=style.colour, ms=7, mew=1.6, clip_on=False)
+            canvas.explain("× marks the last finite value.")
+        if np.isneginf(y).any():
+            canvas.explain("Zero is drawn on the lower edge.")
+        log_axis(panel, "y", (bottom, top), most=6)
+        panel.set(title=title, xlabel=x_title, xlim=(0, 1.04 * max(np.nanmax(x), 1)))
+        panel.locator_params(axis="x", nbins=4, integer=True)
