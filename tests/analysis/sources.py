@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.registry import summarize
 from optsweep_core.analysis.tables import finite
 from optsweep_core.domain.documents import load_document
 from optsweep_core.domain.limits import Limits
@@ -111,3 +112,16 @@ def _frame(rows):
         for name, kind in types.items()
     )
     return finite(runs.with_columns(pl.col(pl.Null).cast(pl.Float64)))
+
+
+def summary(name, source, by=None, rule=None, **parameters):
+    return summarize(name, source, by=by, rule=rule, parameters=parameters).summary
+
+
+def column(found, name, key="optimizer"):
+    """One column of a summary, by another."""
+    return {row[key]: row[name] for row in found.rows}
+
+
+def diverged(condition):
+    return {"outcome": "diverged", "final_loss": None, "relative_gap": None} if condition else {}

@@ -60,6 +60,7 @@ def group_text(values: Mapping[str, Scalar]) -> str:
 
 def percent(share: float) -> str:
     """A share that is never rounded to none or all."""
+    share = round(share, 12)
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:

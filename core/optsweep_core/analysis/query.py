@@ -60,6 +60,10 @@ class Query:
         ranked = [name for name in (preferred, *FALLBACKS, *others) if name in others]
         return self.groups("optimizer", *ranked[:1])
 
+    def drawable(self, runs: pl.DataFrame, by: list[str], most: int) -> list[str]:
+        """The usual grouping, without its second factor where that makes too many groups."""
+        return by[:1] if self.by is None and runs.n_unique(by) > most else by
+
     def load(self, *columns: str) -> pl.DataFrame:
         """The done runs with these columns, and with `outcome`, `diverged`, `seed` and `seeded`."""
         replicated = "seed" in self.source.varied

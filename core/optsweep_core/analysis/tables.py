@@ -54,17 +54,16 @@ def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
     body = [_tex_row([_cell(row, name, summary.by) for name in names]) for row in summary.rows]
     if len(body) <= LONGEST_FLOAT:
         lines = [
-            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{caption}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             *head,
             *body,
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
     else:

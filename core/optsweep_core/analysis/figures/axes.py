@@ -56,8 +56,9 @@ def log_axis(panel: "Axes", side: Side, limits: tuple[float, float], most: int =
     panel.grid(axis=side)
 
 
-def strip_middle(bottom: float, top: float) -> float:
-    return top + STRIP * (top - bottom) / 2
+def in_strip(low: float, high: float, lane: float = 0.5) -> float:
+    """A place in the strip past these limits, at a share of its breadth."""
+    return high + STRIP * (high - low) * lane
 
 
 def add_strip(panel: "Axes", side: Side, label: str = "") -> None:
@@ -68,7 +69,7 @@ def add_strip(panel: "Axes", side: Side, label: str = "") -> None:
     (panel.set_xlim if side == "x" else panel.set_ylim)(low, end)
     if label and panel.get_ylabel():
         place: Look = {"transform": panel.get_yaxis_transform(), "ha": "right", "va": "center"}
-        panel.text(0, strip_middle(low, high), f"{label} ", size=6, **place)
+        panel.text(0, in_strip(low, high), f"{label} ", size=6, **place)
 
 
 def share_axis(

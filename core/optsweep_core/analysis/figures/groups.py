@@ -8,12 +8,12 @@ import polars as pl
 
 from optsweep_core.analysis.figures.axes import (
     add_strip,
+    in_strip,
     level_axis,
     log_axis,
     logs,
     share_axis,
     span,
-    strip_middle,
 )
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
@@ -39,11 +39,13 @@ class Series(NamedTuple):
     width: float
     """Of a bar. Zero where levels are so many that the series is a line."""
     roomy: bool
+    lane: float
+    """Where in the top strip its marks go. Series that are lines would else hide one another's."""
 
 
 def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     for series in _arranged(canvas, table, by, "Divergence rate"):
-        panel, rows, x, style, label, width, roomy = series
+        panel, rows, x, style, label, width, roomy, _ = series
         rate, low, high = (
             rows[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high")
         )
@@ -53,7 +55,7 @@ def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             # A rate of zero is a result, and must not look like a missing bar.
             panel.hlines(0 * x, x - 0.45 * width, x + 0.45 * width, style.colour, lw=1.5, zorder=3)
         else:
-            (artist,) = panel.plot(x, rate, color=style.colour, ls=style.dash, clip_on=False)
+            (artist,) = panel.plot(x, rate, color=style.colour, clip_on=False, **_line(series))
         _intervals(canvas, series, low, high, "#444444")
         if roomy:
             counts = zip(x, rate, rows["diverged"], rows["runs"], strict=True)
@@ -68,15 +70,13 @@ def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
 
 def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -> None:
     bottom, top = span(*(logs(table[name]) for name in ("mean", "median", "mean_high")))
-    # A strip above the values holds what was left out of them.
-    strip = strip_middle(bottom, top)
     for series in _arranged(canvas, table, by, title):
-        panel, rows, x, style, label, width, _ = series
+        panel, rows, x, style, label, width, *_ = series
         mean, median, low, high = (
             np.maximum(logs(rows[name]), bottom)
             for name in ("mean", "median", "mean_low", "mean_high")
         )
-        look: Look = {"marker": style.marker, "ls": "none"} if width else {"ls": style.dash}
+        look: Look = {"marker": style.marker, "ls": "none"} if width else _line(series)
         (artist,) = panel.plot(x, mean, color=style.colour, zorder=3, clip_on=False, **look)
         if width and (np.abs(mean - median) > 1e-9).any():
             panel.vlines(x, mean, median, style.colour, ls=":", lw=0.6)
@@ -85,7 +85,7 @@ def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -
         _intervals(canvas, series, low, high, style.colour)
         if (rows["mean"] == 0).any():
             canvas.explain("A point on the bottom edge is exactly zero.")
-        _exclusions(canvas, series, strip)
+        _exclusions(canvas, series, in_strip(bottom, top, series.lane))
         if label:
             canvas.name(label, artist)
     for panel in canvas.figure.axes:
@@ -94,6 +94,12 @@ def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -
             panel.set_yticks([])
         if table["excluded"].sum():
             add_strip(panel, "y", "left out")
+
+
+def _line(series: Series) -> Look:
+    """Markers keep a value between two gaps in sight, until they would bury the line."""
+    marker = series.style.marker if len(series.x) <= MOST_SLOTS else ""
+    return {"ls": series.style.dash, "marker": marker, "ms": 2.5}
 
 
 def _fraction(part: int, whole: int) -> str:
@@ -108,8 +114,11 @@ def _exclusions(canvas: Canvas, series: Series, strip: float) -> None:
     panel, rows, x, style, *_ = series
     runs, excluded = rows["runs"].to_numpy(), rows["excluded"].to_numpy()
     gone = rows["diverged"].to_numpy() == runs
+    size = 6 if series.width else 3.5
     if gone.any():
-        panel.plot(x[gone], np.full(gone.sum(), strip), "x", color=style.colour, ms=6, mew=1.6)
+        panel.plot(
+            x[gone], np.full(gone.sum(), strip), "x", color=style.colour, ms=size, mew=size / 4
+        )
         canvas.explain("× marks a group in which all runs diverged.")
     some = (excluded > 0) & ~gone
     if some.any() and series.roomy:
@@ -118,7 +127,7 @@ def _exclusions(canvas: Canvas, series: Series, strip: float) -> None:
             panel.text(place, strip, text, ha="center", va="center", size=6, color=FAINT)
         canvas.explain("The top strip gives the runs left out of each mean.")
     elif some.any():
-        heights = 2 + 7 * excluded[some] / runs[some]
+        heights = size * (0.3 + 1.2 * excluded[some] / runs[some])
         panel.scatter(x[some], np.full(some.sum(), strip), heights**2, style.colour, marker="|")
         canvas.explain("Ticks in the top strip grow with the share of runs left out of each mean.")
 
@@ -169,4 +178,5 @@ def _arranged(
                 x = np.array([places[level] for level in rows[along[0]]] if along else [0], float)
                 x += (place - (len(styles) - 1) / 2) * width if apart else 0
                 named = label if apart else None
-                yield Series(panel, rows, x, style, named, width, crowd <= MOST_LABELLED)
+                lane = 0.5 if width or not apart else (place + 0.5) / len(styles)
+                yield Series(panel, rows, x, style, named, width, crowd <= MOST_LABELLED, lane)

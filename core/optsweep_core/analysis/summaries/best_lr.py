@@ -7,11 +7,11 @@ import polars as pl
 
 from optsweep_core.analysis.figures.axes import (
     add_strip,
+    in_strip,
     level_axis,
     log_axis,
     logs,
     span,
-    strip_middle,
 )
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
@@ -118,7 +118,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     height = 0.14 * problems.height + 0.85 if labelled else 2.2
     left, right = span(logs(table.select("lowest_working_lr", "highest_working_lr").to_numpy()))
     # A strip on the right holds the problems on which nothing works.
-    strip = strip_middle(left, right)
+    strip = in_strip(left, right)
     panels = canvas.grid(count, columns, height)
     for place, (group, rows) in enumerate(parts(table, facets)):
         panel = panels[place]

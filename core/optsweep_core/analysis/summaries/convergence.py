@@ -42,6 +42,7 @@ def _find(query: Query) -> Finding:
     metric, work = query.parameters["metric"], query.parameters["x"]
     budget = "data_passes" if work == "passes" else "steps_taken"
     runs = query.load(*by, "id", budget, "optimal_loss")
+    by = query.drawable(runs, by, MOST_BANDS * len(query.source.optimizers))
     gapless = runs["optimal_loss"].null_count()
     if metric == AUTO:
         metric = "loss" if gapless else "gap"
@@ -127,7 +128,9 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
     shown = logs(table.select("median", "lower_quartile").to_numpy())
     bottom, top = span(np.maximum(shown, floor), starts)
     if table["diverged"].sum():
-        top = min(top, max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"]))))
+        top = min(
+            max(top, ceiling), max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"])))
+        )
     ends = grouped(table, by, end=pl.max(work))["end"].to_numpy()
     # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x.
     logarithmic = ends.max() > 4 * max(np.quantile(ends, 0.25), 8)

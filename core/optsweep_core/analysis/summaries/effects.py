@@ -56,7 +56,9 @@ def _find(query: Query) -> Finding:
         ],
         schema={"term": str, "share": float, "share_low": float, "share_high": float},
         orient="row",
-    )
+    ).with_columns(metric=pl.lit(subject.removeprefix("the ")))
+    if seeds.count > 1 and not seed_matters:
+        query.notes.append("Every seed gives these same shares, so they have no interval.")
     query.notes.append(
         f"Exact: the factors are fully crossed in these {runs.height:,} runs. The residual holds "
         "interactions of three or more factors, the seed, and any factor not listed."
@@ -127,7 +129,7 @@ def _crossed_factors(query: Query, runs: pl.DataFrame, seeds: Levels) -> dict[st
 
 
 def _levels(runs: pl.DataFrame, name: str) -> Levels:
-    values = runs.select(name).unique()
+    values = runs.select(name).unique().sort(name)
     return Levels(
         numbered(runs.select(name), values, [name])["group"].to_numpy().astype(int), len(values)
     )

@@ -7,7 +7,7 @@ import polars as pl
 
 from optsweep_core.analysis.figures.axes import share_axis
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.figures.rows import row_labels, row_panels
+from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels, row_panels
 from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, text_on
 from optsweep_core.analysis.grouping import grouped, ordered
 from optsweep_core.analysis.intervals import estimates
@@ -17,7 +17,7 @@ from optsweep_core.analysis.query import Finding, Kind, Query
 def _find(query: Query) -> Finding:
     by = query.optimizer_and("condition_number")
     runs = query.load(*by)
-    tables = []
+    by, tables = query.drawable(runs, by, MOST_ROWS), []
     for outcome in OUTCOME_COLOURS:
         ended_so = pl.col("outcome") == outcome
         counts = grouped(runs, by, outcome=pl.lit(outcome), runs=pl.len(), count=ended_so.sum())

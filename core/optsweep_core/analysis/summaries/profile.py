@@ -37,7 +37,7 @@ def _find(query: Query) -> Finding:
     fair = fair.with_columns(ratio=pl.when(cost == best).then(1.0).otherwise(cost / best))
 
     curves = [_curve(rows, by) for _, rows in parts(fair, by)]
-    table = ordered(pl.concat(curves), by)
+    table = ordered(pl.concat(curves), by).with_columns(metric=pl.lit(unit))
     query.notes.append("A problem that an optimizer never solved counts against it at every τ.")
     draw = partial(_draw, table=table, solver=solver, facets=facets, unit=unit)
     return Finding(by, table, draw, None if facets else _verdict(table, solver, unit))

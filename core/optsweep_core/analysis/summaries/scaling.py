@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.analysis.effort import METRICS, efforts
-from optsweep_core.analysis.figures.axes import add_strip, log_axis, logs, span, strip_middle
+from optsweep_core.analysis.figures.axes import add_strip, in_strip, log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
@@ -50,7 +50,7 @@ def _find(query: Query) -> Finding:
         costs,
         by,
         x=pl.lit(x),
-        cost=pl.lit(unit),
+        metric=pl.lit(unit),
         problems=pl.len(),
         reached=COST.count(),
         unreached=COST.null_count(),
@@ -89,8 +89,7 @@ def _draw(
     styles = canvas.styles(table, series)
     bottom, top = span(points["log_cost"].to_numpy())
     left, right = span(logs(points[x]))
-    # A strip above the costs holds the problems that were never solved.
-    strip = strip_middle(bottom, top)
+    dense = points[x].n_unique() > 8
     points = points.join(table.select(*by, "exponent"), by, nulls_equal=True, maintain_order="left")
     titles = (axis_title(x), f"{unit.capitalize()} to tolerance")
     for panel, rows in canvas.facets(points, facets, titles):
@@ -108,9 +107,11 @@ def _draw(
             look: Look = {"color": style.colour, "marker": style.marker, "ls": "none"}
             (mark,) = panel.plot(across[~missed], up[~missed], **look)
             panel.plot(across[missed], up[missed], mfc="white", **look)
-            nudge = (place - (len(styles) - 1) / 2) * (right - left) * min(0.02, 0.1 / len(styles))
-            lost = across[~solved] + nudge
-            panel.plot(lost, np.full(len(lost), strip), "x", color=style.colour, mew=1.3)
+            # Marks of many levels have no room side by side, and take a lane each.
+            lane = (place + 0.5) / len(styles)
+            lost = across[~solved] + (0 if dense else (lane - 0.5) * 0.09 * (right - left))
+            height = np.full(len(lost), in_strip(bottom, top, lane if dense else 0.5))
+            panel.plot(lost, height, "x", color=style.colour, ms=3 if dense else 4.5)
             if exponent is not None:
                 ends = across[solved][[0, -1]]
                 fit = up[solved].mean() + exponent * (ends - across[solved].mean())
