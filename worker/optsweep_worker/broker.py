@@ -19,6 +19,7 @@ def create_celery(settings: Settings) -> Celery:
     app = Celery("optsweep")
     app.conf.update(
         broker_url=settings.broker_url,
+        broker_password=settings.broker_password,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={

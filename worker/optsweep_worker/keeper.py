@@ -1,4 +1,4 @@
-"""The thread that stays in touch with the database while a slot computes."""
+"""The threads that keep a slot's lease and watch its process while it computes."""
 
 import os
 import threading
@@ -8,21 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-import psutil
 import structlog
 
-from optsweep_core.domain.limits import size_text
-from optsweep_core.storage import attempts
+from optsweep_core.storage import attempts, workers
 from optsweep_core.storage.claims import Claim
 from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_worker.memory import MemoryWatch
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 0.1
 CHECK_SECONDS = 0.25
 STOP_GRACE_SECONDS = 2.0
-# What compilers and libraries may load after the slot has started.
-MEMORY_MARGIN = 512 * 2**20
+LAST_WORD_SECONDS = 2.0
 
 
 @dataclass
@@ -32,27 +30,35 @@ class Attempt:
     renewed_at: float = field(default_factory=time.monotonic)
     lost_at: float | None = None
 
+    @property
+    def ids(self) -> dict[str, int]:
+        claim = self.claim
+        return {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
+
 
 class Keeper:
     """Renews the lease, reports the slot alive, and notices when the run must stop.
 
     A step cannot be interrupted from another thread. So where one does not return, or eats
-    the machine's memory, the keeper ends the process, and the slot's supervisor replaces it.
+    the machine's memory, the keeper ends the process, and the slot's parent replaces it.
+    That guard has a thread of its own, because the database may keep the other one waiting.
     """
 
-    def __init__(
-        self, db: Database, lease_seconds: float, memory_bytes: int, heartbeat: Callable[[], None]
-    ) -> None:
-        self._db, self._lease, self._heartbeat = db, lease_seconds, heartbeat
-        self._process = psutil.Process()
-        self._memory_bytes = memory_bytes
-        self._most_resident = self._process.memory_info().rss + MEMORY_MARGIN + memory_bytes
-        self._reported_at = time.monotonic()
+    def __init__(self, db: Database, worker_id: str, lease_seconds: float, memory: int) -> None:
+        self._db, self._worker_id, self._lease = db, worker_id, lease_seconds
+        self._memory = MemoryWatch(memory)
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="keeper", daemon=True)
+        self._threads: list[threading.Thread] = []
         self.attempt: Attempt | None = None
         self.stopping_since: float | None = None
-        self._thread.start()
+
+    def start(self, heartbeat: Callable[[], None]) -> None:
+        self._threads = [
+            threading.Thread(target=self._keep, args=[heartbeat], name="keeper", daemon=True),
+            threading.Thread(target=self._guard, name="guard", daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -63,19 +69,19 @@ class Keeper:
 
     def close(self) -> None:
         self._closed.set()
-        self._thread.join(STOP_GRACE_SECONDS)
+        for thread in self._threads:
+            thread.join(STOP_GRACE_SECONDS)
 
-    def _watch(self) -> None:
+    def _keep(self, heartbeat: Callable[[], None]) -> None:
+        reported_at = time.monotonic()
         while not self._closed.wait(TICK_SECONDS):
             now, attempt = time.monotonic(), self.attempt
             try:
-                if self.stopping_since and now - self.stopping_since > STOP_GRACE_SECONDS:
-                    self._exit("stopping", self._hand_back)
-                if attempt:
-                    self._keep(attempt, now)
-                if now - self._reported_at > self._lease / 3:
-                    self._heartbeat()
-                    self._reported_at = now
+                if attempt and not attempt.lost_at:
+                    self._hold(attempt, now)
+                if now - reported_at > self._lease / 3:
+                    heartbeat()
+                    reported_at = now
             except OUTAGE as error:
                 log.warning("database unreachable", error=str(error).splitlines()[0])
                 self._closed.wait(min(1.0, self._lease / 10))
@@ -83,32 +89,39 @@ class Keeper:
                 log.exception("keeper failed")
                 self._closed.wait(1.0)
 
-    def _keep(self, attempt: Attempt, now: float) -> None:
-        claim = attempt.claim
-        if self._process.memory_info().rss > self._most_resident:
-            error = (
-                f"The run needed more than its slot's {size_text(self._memory_bytes)} of memory. "
-                "Make it smaller, or run fewer slots on that machine."
-            )
-            self._exit("out of memory", lambda: attempts.fail(self._db, claim, error))
-        if attempt.lost_at:
-            if now - attempt.lost_at > self._lease:
-                self._exit("a step outlived its run", lambda: None)
-            return
+    def _hold(self, attempt: Attempt, now: float) -> None:
         if now - attempt.renewed_at > self._lease / 3:
-            attempts.renew(self._db, claim, self._lease)
+            attempts.renew(self._db, attempt.claim, self._lease)
             attempt.renewed_at = now
         if now - attempt.checked_at > CHECK_SECONDS:
             attempt.checked_at = now
-            if not attempts.is_held(self._db, claim):
-                attempt.lost_at = now
+            if not attempts.is_held(self._db, attempt.claim):
+                attempt.lost_at = time.monotonic()
 
-    def _hand_back(self) -> None:
-        if attempt := self.attempt:
-            attempts.hand_back(self._db, attempt.claim)
+    def _guard(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            now, attempt = time.monotonic(), self.attempt
+            if self.stopping_since and now - self.stopping_since > STOP_GRACE_SECONDS:
+                self._exit("stopping", attempt)
+            if attempt and attempt.lost_at and now - attempt.lost_at > self._lease:
+                self._exit("a step outlived its run", attempt)
+            if excess := self._memory.excess(attempt):
+                # A run that is not to blame starts again in a fresh process.
+                error = excess if self._memory.run_is_to_blame else None
+                self._exit("out of memory", attempt, error)
 
-    def _exit(self, reason: str, last_word: Callable[[], None]) -> NoReturn:
-        log.warning("slot exits", reason=reason)
-        with suppress(*OUTAGE):
-            last_word()
+    def _exit(self, reason: str, attempt: Attempt | None, error: str | None = None) -> NoReturn:
+        def last_word() -> None:
+            with suppress(*OUTAGE):
+                if attempt and error:
+                    attempts.fail(self._db, attempt.claim, error)
+                    log.warning("run failed", error=error, **attempt.ids)
+                self.stop()  # Any sooner, and the run might be handed back before it has failed.
+                attempts.hand_back_all(self._db, self._worker_id)
+                workers.retire(self._db, self._worker_id)
+
+        log.warning("slot exits", reason=reason, **(attempt.ids if attempt else {}))
+        speaker = threading.Thread(target=last_word)
+        speaker.start()
+        speaker.join(LAST_WORD_SECONDS)
         os._exit(1)

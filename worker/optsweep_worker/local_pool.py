@@ -14,12 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optsweep_core.domain.errors import Invalid, UserError
-from optsweep_worker.environment import ONE_THREAD
+from optsweep_worker.environment import EXIT_SECONDS, ONE_THREAD
 
 if TYPE_CHECKING:
     from optsweep_core.settings import Settings
-
-EXIT_SECONDS = 5.0
 
 
 @dataclass

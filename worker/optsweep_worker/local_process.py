@@ -27,6 +27,7 @@ def main() -> None:
     # Imports make many objects and no garbage. They overlap the parent's start.
     gc.disable()
     from optsweep_core.training.executor import gpu_count
+    from optsweep_worker.children import new_family
     from optsweep_worker.slot import Slot
 
     if not (line := sys.stdin.readline()):
@@ -39,7 +40,7 @@ def main() -> None:
             settings,
             orders["device"],
             orders["memory_bytes"],
-            on_unknown_schema=lambda: None,
+            family=new_family(),
             plugin_files=[Path(file) for file in orders["plugin_files"]],
             private_to=orders["private_to"],
         )

@@ -1,7 +1,6 @@
 """A slot claims, executes and finishes one run at a time, under Celery or the local pool."""
 
 import os
-import secrets
 import socket
 import time
 import traceback
@@ -22,8 +21,10 @@ from optsweep_core.storage.database import OUTAGE, Database
 from optsweep_core.training.executor import DeviceLost, Executor, Stopped
 from optsweep_core.version import code_version
 from optsweep_migrations import schema
+from optsweep_worker.children import slot_id
 from optsweep_worker.keeper import Attempt, Keeper
 from optsweep_worker.picker import Picker
+from optsweep_worker.plugin_watch import PluginWatch
 from optsweep_worker.reuse import result_key
 
 log = structlog.get_logger()
@@ -37,7 +38,8 @@ class Slot:
         device: str,
         memory_bytes: int,
         *,
-        on_unknown_schema: Callable[[], None],
+        family: str,
+        on_unknown_schema: Callable[[], None] = lambda: None,
         plugin_files: Sequence[Path] = (),
         private_to: str | None = None,
     ) -> None:
@@ -50,7 +52,9 @@ class Slot:
             load_dataset=lambda digest: self._persist(lambda: datasets.load(db, digest)),
             plugin_files=plugin_files,
         )
-        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.id = slot_id(family)
+        # One command's private slots keep the code that its sweep began with.
+        self._plugins = PluginWatch(() if private_to else executor.plugin_versions)
         self._offer = Offer(
             device=device,
             hardware=settings.hardware or executor.hardware,
@@ -61,8 +65,10 @@ class Slot:
         self._picker = Picker(db, settings, self.id, self._offer)
         # A GPU's runs also pass through the host's memory, which they do not share with others.
         host_bytes = memory_bytes if device_kind(device) == "cpu" else settings.slot_memory(1)
-        self._keeper = Keeper(db, settings.lease_seconds, host_bytes, self._report)
+        self._keeper = Keeper(db, self.id, settings.lease_seconds, host_bytes)
+        self._claim_in_doubt = False
         self._persist(self._report)
+        self._keeper.start(self._heartbeat)
         log.info("slot ready", worker_id=self.id, device=device, hardware=self._offer.hardware)
 
     @property
@@ -87,15 +93,15 @@ class Slot:
         if self.stopping or (self._private_to and self._picker.only_sweep is None):
             return False
         try:
-            claim = self._persist(self._picker.claim)
+            claim = self._persist(self._claim)
         except Stopped:
             return False
         if claim is None:
             return False
 
         began = time.monotonic()
-        self._keeper.attempt = Attempt(claim)
-        ids = {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
+        self._keeper.attempt = attempt = Attempt(claim)
+        ids = attempt.ids
         try:
             log.info(self._attempt(claim, task_id), **ids)
         except Stopped:
@@ -114,7 +120,20 @@ class Slot:
             self._picker.charge(claim, time.monotonic() - began)
         return True
 
+    def _claim(self) -> Claim | None:
+        if self._claim_in_doubt:
+            # An outage can lose the reply to a claim that was committed.
+            attempts.hand_back_all(self._db, self.id)
+        self._claim_in_doubt = True
+        claim = self._picker.claim()
+        self._claim_in_doubt = False
+        return claim
+
     def _attempt(self, claim: Claim, task_id: str | None) -> str:
+        if self._plugins.is_stale(claim):
+            log.warning("plug-in changed: a new process will load it", worker_id=self.id)
+            self.stop()
+            raise Stopped
         db, executor, controls = self._db, self._executor, claim.sweep.controls
         versions = executor.versions | {"optsweep": self._offer.code_version}
         if plugin := executor.plugin_versions.get(claim.factors.optimizer_name):
@@ -161,14 +180,16 @@ class Slot:
                 time.sleep(pause)
                 pause = min(2 * pause, 1.0)
 
-    def _report(self) -> None:
+    def _heartbeat(self) -> None:
         try:
-            schema.require_current(self._db)
+            self._report()
         except Conflict as refusal:
             log.error("schema refused", error=str(refusal))
             self.stop()
             self._on_unknown_schema()
-            return
+
+    def _report(self) -> None:
+        schema.require_current(self._db)
         executor = self._executor
         worker = vars(self._offer) | {
             "id": self.id,

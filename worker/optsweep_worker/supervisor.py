@@ -2,16 +2,17 @@
 
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import structlog
 
 from optsweep_core.settings import Settings
-from optsweep_core.storage import attempts, workers
-from optsweep_core.storage.database import OUTAGE, Database
-from optsweep_worker.janitor import log_recoveries
+from optsweep_core.storage.database import Database
+from optsweep_worker.children import Children, process_status
 from optsweep_worker.local_pool import LocalPool, Member
+from optsweep_worker.loop import repeating
 
 log = structlog.get_logger()
 
@@ -19,9 +20,28 @@ TICK_SECONDS = 0.25
 FAILED_START_SECONDS = 5.0
 
 
-class Supervisor:
-    def __init__(self, db: Database, settings: Settings, pool: LocalPool) -> None:
-        self._db, self._settings, self._pool = db, settings, pool
+@contextmanager
+def supervising(db: Database, settings: Settings, pool: LocalPool) -> Iterator[None]:
+    """Keep the pool at work, and close it afterwards."""
+
+    def pids() -> dict[str, int]:
+        return {one.worker_id: one.process.pid for one in pool.members if one.worker_id}
+
+    children = Children(db, settings, pids)
+    supervisor = _Supervisor(db, settings, pool, children)
+    # A thread each: vouching waits for SQLite's lock, which the supervisor may have to break.
+    with repeating("voucher", children.vouch):
+        try:
+            with repeating("supervisor", supervisor.tick):
+                yield
+        finally:
+            pool.close()
+            children.release(pids())
+
+
+class _Supervisor:
+    def __init__(self, db: Database, settings: Settings, pool: LocalPool, children: Children):
+        self._db, self._settings, self._pool, self._children = db, settings, pool, children
         self._frozen_since: dict[int, float] = {}
 
     def tick(self) -> float:
@@ -34,20 +54,16 @@ class Supervisor:
             self._pool.replace(member)
             if member.worker_id is None:
                 pause = FAILED_START_SECONDS
-                continue
-            # Should this fail, the lease runs out instead.
-            with suppress(*OUTAGE):
-                most, cause = self._settings.max_attempts, _cause_of_death(status)
-                log_recoveries(attempts.recover_from(self._db, member.worker_id, most, cause))
-                workers.retire(self._db, member.worker_id)
+            else:
+                self._children.recover(member.worker_id, _cause_of_death(status))
         return pause
 
     def _end_if_blocking(self, member: Member) -> None:
         """A process frozen in the middle of a write holds SQLite's one lock against everyone."""
         pid, now = member.process.pid, time.monotonic()
-        if psutil.Process(pid).status() != psutil.STATUS_STOPPED:
+        if process_status(pid) != psutil.STATUS_STOPPED:
             self._frozen_since.pop(pid, None)
-        elif now - self._frozen_since.setdefault(pid, now) > self._settings.lease_seconds / 2:
+        elif now - self._frozen_since.setdefault(pid, now) > self._settings.lease_seconds / 4:
             self._frozen_since[pid] = now
             if self._db.is_write_locked():
                 member.process.kill()

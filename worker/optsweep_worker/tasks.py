@@ -7,7 +7,9 @@ import time
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import structlog
 from celery import current_app, shared_task, signals
+from celery.utils.log import get_multiprocessing_logger
 
 from optsweep_core.logs import configure_logging
 from optsweep_core.settings import Settings
@@ -16,6 +18,8 @@ from optsweep_worker.broker import TASK
 if TYPE_CHECKING:
     from optsweep_worker.slot import Slot
 
+log = structlog.get_logger()
+
 # A spare task lingers, so that a slot which cannot serve the waiting runs does not spin.
 LINGER_POLLS = 5
 LINGER_SECONDS = 0.04
@@ -23,7 +27,8 @@ LINGER_SECONDS = 0.04
 
 def _end_worker() -> None:
     """Ask the parent to shut down, with a status that shows the failure."""
-    os.kill(os.getppid(), signal.SIGUSR2)
+    if (parent := current_app.conf.optsweep_slot["parent"]) == os.getppid():
+        os.kill(parent, signal.SIGUSR2)
 
 
 @cache
@@ -34,7 +39,13 @@ def _slot() -> "Slot":
     orders = current_app.conf.optsweep_slot
     settings = Settings(**orders["settings"])
     configure_logging(settings.log_level)
-    slot = Slot(settings, orders["device"], orders["memory_bytes"], on_unknown_schema=_end_worker)
+    slot = Slot(
+        settings,
+        orders["device"],
+        orders["memory_bytes"],
+        family=orders["family"],
+        on_unknown_schema=_end_worker,
+    )
     gc.freeze()
     return slot
 
@@ -56,9 +67,9 @@ def _open(**_: Any) -> None:
     try:
         _slot()
     except Exception:
-        # Celery would log this and go on to swallow tasks.
+        # Celery would go on to swallow tasks.
+        log.exception("slot cannot start")
         _end_worker()
-        raise
 
 
 def _close(**_: Any) -> None:
@@ -66,8 +77,12 @@ def _close(**_: Any) -> None:
         _slot().close()
 
 
+def _set_up_logging(**_: Any) -> None:
+    """Any receiver keeps Celery from setting up its own log format."""
+    get_multiprocessing_logger().propagate = True  # The pool would write plain text.
+
+
 execute = shared_task(name=TASK, bind=True)(_execute)
 signals.worker_process_init.connect(_open)
 signals.worker_process_shutdown.connect(_close)
-# Any receiver keeps Celery from setting up its own log format.
-signals.setup_logging.connect(lambda **_: None, weak=False)
+signals.setup_logging.connect(_set_up_logging)

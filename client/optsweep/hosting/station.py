@@ -12,7 +12,7 @@ from optsweep_core.domain.errors import Invalid
 from optsweep_worker.janitor import Janitor
 from optsweep_worker.local_pool import LocalPool
 from optsweep_worker.loop import repeating
-from optsweep_worker.supervisor import Supervisor
+from optsweep_worker.supervisor import supervising
 
 
 class HttpServer(uvicorn.Server):
@@ -53,7 +53,7 @@ def chores(services: Services, pool: LocalPool | None, *, dispatch: bool = False
     with ExitStack() as stack:
         stack.enter_context(repeating("janitor", Janitor(db, settings).tick))
         if pool:
-            stack.enter_context(repeating("supervisor", Supervisor(db, settings, pool).tick))
+            stack.enter_context(supervising(db, settings, pool))
             services.on_work = pool.wake
         if dispatch:
             # Celery takes a while to import, and most servers have no broker.

@@ -34,7 +34,8 @@ def vouch(db: Database, worker_id: str, lease_seconds: float) -> float | None:
     held = update(runs).where(runs.c.worker_id == worker_id, in_state(RunState.RUNNING))
     with db.connect() as connection:
         if not connection.execute(held.values(lease_until=until)).rowcount:
-            return connection.scalar(select(workers.c.seen_at).where(this))
+            seen_at: float | None = connection.scalar(select(workers.c.seen_at).where(this))
+            return seen_at
         connection.execute(update(workers).where(this).values(alive_until=until))
     return None
 
