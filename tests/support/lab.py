@@ -1,13 +1,16 @@
 """A running optsweep, made of the commands that a user would type."""
 
+import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import httpx2
 import psutil
 
+from optsweep_core.settings import Settings
+from optsweep_core.storage.database import Database
 from tests.support.programs import free_port, until
 
 COMMAND = [sys.executable, "-m", "optsweep"]
@@ -78,6 +81,19 @@ class Lab:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def events(self):
+        """The log so far. Every whole line of it must be JSON."""
+        *lines, _ = self.log.read_text().split("\n")
+        assert not [line for line in lines if not line.startswith("{")]
+        return [json.loads(line) for line in lines]
+
+    def sql(self, statement):
+        """The rows that a statement gives on this lab's database."""
+        url = self.env.get("OPTSWEEP_DATABASE_URL")
+        settings = Settings(data_dir=self.folder, database_url=url)
+        with closing(Database(settings)) as db, db.connect() as connection:
+            return [tuple(row) for row in connection.exec_driver_sql(statement)]
+
     def slots(self):
         return [worker for worker in self.get("/v1/workers") if worker["alive"]]
 
@@ -104,9 +120,13 @@ class Lab:
         return items
 
 
+def tree(process):
+    """A process that we started, and its descendants."""
+    return [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
+
+
 def kill_tree(process):
-    """kill -9 a process that we started, and its descendants."""
-    for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
+    for member in tree(process):
         with suppress(psutil.NoSuchProcess):
             member.kill()
     process.wait()

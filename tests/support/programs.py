@@ -81,13 +81,14 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
-        self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+    def __init__(self, password=""):
+        self.port, self._password = free_port(), password
+        self.url = f"redis://{password and f':{password}@'}127.0.0.1:{self.port}/0"
         self.start()
 
     def start(self):
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        options += ["--requirepass", self._password]
         self.process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
         until(self._answers, what="Redis")
 

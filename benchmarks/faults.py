@@ -1,0 +1,150 @@
+"""5,000 real runs through 40 faults, on PostgreSQL, Redis and two Celery workers.
+
+The runs go in as 40 sweeps, each of which meets one fault while it is under way. So however
+fast the machine is, no fault finds the server idle. An undisturbed sweep gives the results.
+"""
+
+import random
+import tempfile
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+
+from benchmarks.report import figure, timed
+from optsweep_core.domain.runs import Result
+from tests.support.lab import Lab, kill_tree
+from tests.support.programs import Postgres, Redis, until
+
+LEASE = 2
+ROUNDS = 5
+SEEDS_A_SWEEP = 25
+SPEC = {
+    "n_samples": 4000,
+    "n_features": 20,
+    "condition_number": 100,
+    "optimizer": ["sgd", "momentum", "adam", "nesterov", "heavy_ball"],
+    "steps": 200,
+    "engine": "rows",
+    "reuse": False,
+}
+RUNS_A_SWEEP = SEEDS_A_SWEEP * len(SPEC["optimizer"])
+COMPARED = [name for name in Result.model_fields if not name.startswith("seconds")]
+
+
+class Faults:
+    """Each method is one fault. It takes the process of a slot that is at work."""
+
+    def __init__(self, lab, postgres, redis):
+        self._lab, self._postgres, self._redis = lab, postgres, redis
+
+    def kill_child(self, slot):
+        slot.kill()
+
+    def kill_worker(self, slot):
+        kill_tree(self._worker_of(slot))
+        self._lab.start_worker()
+
+    def stop_worker(self, slot):
+        self._worker_of(slot).terminate()
+        self._lab.start_worker()
+
+    def freeze_worker(self, slot):
+        both = [slot, slot.parent()]
+        for process in both:
+            process.suspend()
+        time.sleep(1.5 * LEASE)
+        for process in both:
+            process.resume()
+
+    def kill_api(self, _):
+        kill_tree(self._lab.server)
+        self._lab.start_server()
+
+    def restart_redis(self, _):
+        self._redis.crash()
+        self._redis.start()
+
+    def flush_redis(self, _):
+        self._redis.flush()
+
+    def restart_postgresql(self, _):
+        self._postgres.crash()
+        self._postgres.start()
+
+    def _worker_of(self, slot):
+        return next(worker for worker in self._lab.celery_workers if worker.pid == slot.ppid())
+
+
+KINDS = [name for name in vars(Faults) if not name.startswith("_")]
+SWEEPS = ROUNDS * len(KINDS)
+
+
+@contextmanager
+def service():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Postgres()) as postgres,
+        closing(Redis()) as redis,
+    ):
+        urls = {"database_url": postgres.new_database(), "broker_url": redis.url}
+        with Lab(Path(folder), lease_seconds=LEASE, **urls) as lab:
+            yield lab, Faults(lab, postgres, redis)
+
+
+def submit(lab, first, sweeps=1):
+    seeds = {"min": first * SEEDS_A_SWEEP, "max": (first + sweeps) * SEEDS_A_SWEEP - 1}
+    return lab.submit(SPEC | {"seed": seeds})
+
+
+def disturb(lab, faults):
+    """The ids of the sweeps, once each has met its fault and ended."""
+    draw, sweeps = random.Random(0), []
+    for kind in draw.sample(KINDS * ROUNDS, SWEEPS):
+        sweeps.append(sweep := submit(lab, len(sweeps)))
+        busy = until(lambda s=sweep: [slot for slot in lab.slots() if slot["sweep_id"] == s])
+        assert not lab.get(f"/v1/sweeps/{sweep}")["finished_at"], "the fault came too late"
+        getattr(faults, kind)(psutil.Process(draw.choice(busy)["pid"]))
+        lab.wait(sweep)
+    return sweeps
+
+
+def results(lab, sweeps):
+    """Each done run's result and trace, by its factors. A doubled run would be listed twice."""
+    listed = ", ".join(map(str, sweeps))
+    rows = lab.sql(
+        f"SELECT seed, optimizer, {', '.join(COMPARED)}, md5(points) FROM runs"
+        f" JOIN traces ON run_id = id WHERE state = 'done' AND sweep_id IN ({listed})"
+    )
+    return [(row[:2], row[2:]) for row in rows]
+
+
+def main():
+    with service() as (lab, faults):
+        calm_seconds, calm = timed(lambda: lab.wait(submit(lab, 0, SWEEPS), 300)["id"])
+        seconds, sweeps = timed(lambda: disturb(lab, faults))
+        expected, found = dict(results(lab, [calm])), results(lab, sweeps)
+        counted = sum(lab.get(f"/v1/sweeps/{sweep}")["counts"]["done"] for sweep in sweeps)
+        ((again,),) = lab.sql(f"SELECT count(*) FROM runs WHERE sweep_id > {calm} AND attempt > 1")
+
+    assert len(expected) == SWEEPS * RUNS_A_SWEEP
+    stored = Counter(factors for factors, _ in found)
+    wrong = {
+        "Runs lost": len(expected.keys() - stored.keys()),
+        "Runs stored or counted twice": max(len(found), counted) - len(stored),
+        "Results unlike the undisturbed ones": sum(expected[key] != got for key, got in found),
+    }
+    figure(f"Faults of {len(KINDS)} kinds, each in the middle of a sweep", len(sweeps))
+    figure("Runs", len(expected))
+    figure("Runs begun more than once", again)
+    for what, count in wrong.items():
+        figure(what, count, at_most=0)
+    figure("Undisturbed", calm_seconds, "s")
+    figure("With faults", seconds, "s")
+    assert not any(wrong.values())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The life of a run under faults, with real processes."""

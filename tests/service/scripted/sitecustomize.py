@@ -1,0 +1,119 @@
+"""Makes chosen runs misbehave inside real slots. Python loads it from PYTHONPATH at start.
+
+A plug-in could do much of this, but would cost every slot seconds to load torch. A run's
+script is the file named for its seed: it holds the name of one of the functions below, and
+the test keeps it locked for as long as the run should go on.
+"""
+
+import ctypes
+import fcntl
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+MEGABYTE = 2**20
+kept = []
+
+
+def many_steps(gate, should_stop):
+    while not should_stop():
+        try:
+            return fcntl.flock(gate, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.02)
+    raise executor.Stopped
+
+
+def one_step(gate, _):
+    fcntl.flock(gate, fcntl.LOCK_SH)
+
+
+def one_step_holding_the_gil(gate, _):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    ctypes.PyDLL(None).flock(gate.fileno(), fcntl.LOCK_SH)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def take_memory(*_, megabytes=640):
+    kept.append(b"x" * (megabytes * MEGABYTE))
+
+
+def outgrow_the_slot(gate, should_stop):
+    take_memory(megabytes=1400)
+    many_steps(gate, should_stop)
+
+
+def meet_a_full_machine(gate, should_stop):
+    with patch("psutil.virtual_memory", lambda: SimpleNamespace(available=100 * MEGABYTE)):
+        many_steps(gate, should_stop)
+
+
+def fill_the_machine(gate, should_stop):
+    take_memory()
+    meet_a_full_machine(gate, should_stop)
+
+
+def leave_memory_behind(gate, should_stop):
+    take_memory()
+    many_steps(gate, should_stop)
+
+
+def freeze_before_finishing(gate, _):
+    freeze_once(gate, attempts, "finish")
+
+
+def freeze_while_finishing(gate, _):
+    freeze_once(gate, attempts, "tally")
+
+
+def freeze_once(gate, module, name):
+    Path(gate.name).unlink()
+    original = getattr(module, name)
+
+    def frozen(*arguments, **options):
+        setattr(module, name, original)
+        signal.raise_signal(signal.SIGSTOP)
+        return original(*arguments, **options)
+
+    setattr(module, name, frozen)
+
+
+def script_of(factors):
+    return Path(os.environ["SCRIPTS"], str(factors.seed))
+
+
+def scripted_execute(self, factors, **options):
+    if (script := script_of(factors)).exists():
+        with script.open() as gate:
+            action = globals().get(gate.read(), lambda *_: None)
+            script.with_suffix(f".{os.getpid()}").touch()
+            action(gate, options["should_stop"])
+    return execute(self, factors, **options)
+
+
+def scripted_claim(*arguments, **options):
+    taken = claim(*arguments, **options)
+    script = taken and script_of(taken.factors)
+    if script and script.exists() and script.read_text() == "lose_the_claims_reply":
+        script.unlink()
+        raise OperationalError("claim", None, OSError("server closed the connection"))
+    return taken
+
+
+if any("local_process" in word or "spawn_main" in word for word in sys.orig_argv):
+    from unittest.mock import patch
+
+    from sqlalchemy.exc import OperationalError
+
+    from optsweep_core.storage import attempts, claims
+    from optsweep_core.training import executor
+
+    execute, executor.Executor.execute = executor.Executor.execute, scripted_execute
+    claim, claims.claim = claims.claim, scripted_claim
