@@ -138,6 +138,17 @@ def test_a_networks_shape_multiplies_only_its_own_runs():
     assert spec.grid.total == 3
 
 
+def test_the_layout_gives_every_runs_factors_from_its_position():
+    grid = parse(
+        "n_samples: [10, 20]\nn_features: 2\ncondition_number: [1, 5, 9]\nseed: [3, 4]\n"
+        "model: [mlp, logistic]\nwidth: [2, 3]\noptimizer: [sgd, {name: adam, lr: [1, 2]}]"
+    ).grid
+    layout = grid.layout()
+    for index, run in enumerate(grid.runs()):
+        found = {name: v[index // stride % len(v)] for name, (stride, v) in layout.items()}
+        assert found == run.model_dump(exclude={"optimizer_options"})
+
+
 def test_what_is_left_to_auto_stays_null():
     (run,) = runs(SGD + "lr: auto")
     assert (run.lr, run.largest_eigenvalue, run.batch_size, run.engine) == (None,) * 4

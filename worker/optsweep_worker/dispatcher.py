@@ -6,6 +6,8 @@ knowing of the loss, and a spare one does nothing.
 
 from typing import Any
 
+from celery import uuid
+
 from optsweep_core.settings import Settings
 from optsweep_core.storage import claims
 from optsweep_core.storage.database import Database
@@ -45,6 +47,9 @@ class Dispatcher:
         # Kombu keeps a queue's tasks of the default priority in the Redis list of that name.
         lacking = max(wanted - int(self._connection.default_channel.client.llen(queue)), 0)
         producer = self._app.amqp.Producer(self._connection, auto_declare=False)
-        for _ in range(lacking):
-            self._app.send_task(TASK, queue=queue, producer=producer, ignore_result=True)
+        with producer.batch():
+            for _ in range(lacking):
+                # `send_task` would spend three times as long on routing and results.
+                task = self._app.amqp.create_task_message(uuid(), TASK, ignore_result=True)
+                producer.publish(task.body, queue, headers=task.headers, serializer="json")
         return lacking

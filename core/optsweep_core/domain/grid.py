@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from optsweep_core.domain.factors import NETWORK_FACTORS, PROBLEM_FACTORS, STEP_FACTORS, Factors
+from optsweep_core.domain.factors import FACTORS, NETWORK_FACTORS, PROBLEM_FACTORS, Factors
 from optsweep_core.domain.fields import Scalar
 from optsweep_core.domain.optimizers import OptimizerInfo
 
-SHARED_FACTORS = tuple(name for name in PROBLEM_FACTORS if name not in ("model", *NETWORK_FACTORS))
+MODEL_FACTORS = ("model", *NETWORK_FACTORS)
+SHARED_FACTORS = tuple(name for name in PROBLEM_FACTORS if name not in MODEL_FACTORS)
 
 
 class Method(NamedTuple):
@@ -46,17 +47,35 @@ class Grid:
         return count_problems(sizes, self.levels["model"]) * len(self.methods)
 
     def problems(self) -> Iterator[dict[str, Any]]:
+        models = self._models()
+        for shared in itertools.product(*(self.levels[name] for name in SHARED_FACTORS)):
+            for model in models:
+                yield dict(zip(SHARED_FACTORS + MODEL_FACTORS, shared + model, strict=True))
+
+    def layout(self) -> dict[str, tuple[int, Sequence[Scalar]]]:
+        """Each factor's stride and values: run i has `values[i // stride % len(values)]`."""
+        axes: list[tuple[Sequence[str], Sequence[Any]]] = [
+            *(((name,), [(value,) for value in self.levels[name]]) for name in SHARED_FACTORS),
+            (MODEL_FACTORS, self._models()),
+            (Method._fields[:-1], self.methods),
+        ]
+        layout: dict[str, tuple[int, Sequence[Scalar]]] = {}
+        stride = 1
+        for names, points in reversed(axes):
+            for position, name in enumerate(names):
+                values = [point[position] for point in points]
+                layout[name] = stride, values if len(set(values)) > 1 else values[:1]
+            stride *= len(points)
+        return layout
+
+    def _models(self) -> list[tuple[Any, ...]]:
         networks = [self.levels[name] for name in NETWORK_FACTORS]
         absent = [(None,)] * len(networks)
-        models = [
+        return [
             (model, *shape)
             for model in self.levels["model"]
             for shape in itertools.product(*(networks if model == "mlp" else absent))
         ]
-        names = (*SHARED_FACTORS, "model", *NETWORK_FACTORS)
-        for shared in itertools.product(*(self.levels[name] for name in SHARED_FACTORS)):
-            for model in models:
-                yield dict(zip(names, shared + model, strict=True))
 
     def runs(self) -> Iterator[Factors]:
         for problem in self.problems():
@@ -65,10 +84,8 @@ class Grid:
 
     def varied(self) -> list[str]:
         """The factors and options that take more than one value."""
-        names = [name for name in PROBLEM_FACTORS if len(self.levels[name]) > 1]
-        for name in ("optimizer", *STEP_FACTORS):
-            if len({getattr(method, name) for method in self.methods}) > 1:
-                names.append(name)
+        layout = self.layout()
+        names = [name for name in FACTORS if len(self.levels.get(name) or layout[name][1]) > 1]
         seen: dict[tuple[str, str], set[Scalar]] = {}
         for method in {method.optimizer: method for method in self.methods}.values():
             for option, value in method.optimizer_options.items():

@@ -1,11 +1,11 @@
 """Cancels, retries and deletes sweeps, in chunks that keep every transaction short."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, select, update
 
 from optsweep_core.domain.runs import RunState
+from optsweep_core.storage.chunks import chunks
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import (
     ARRIVING,
@@ -105,15 +105,6 @@ def purge(db: Database, stalled_seconds: float) -> bool:
     return True
 
 
-def _chunks(db: Database, sweep_id: int) -> Iterator[ColumnElement[bool]]:
-    """Conditions that cover the sweep's runs in order, each run once."""
-    after = 0
-    while True:
-        rest = (runs.c.sweep_id == sweep_id) & (runs.c.id > after)
-        ids = select(runs.c.id).where(rest).order_by(runs.c.id).limit(CHUNK).subquery()
-        with db.connect() as connection:
-            last = connection.scalar(select(func.max(ids.c.id)))
-        if last is None:
-            return
-        yield rest & (runs.c.id <= last)
-        after = last
+def _chunks(db: Database, sweep_id: int) -> list[ColumnElement[bool]]:
+    with db.connect() as connection:
+        return list(chunks(connection, sweep_id, CHUNK))

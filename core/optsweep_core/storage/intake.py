@@ -92,6 +92,7 @@ def _open(
         "lanes": lanes,
         "runs_per_problem": len(spec.grid.methods),
         "spec": spec.document,
+        "layout": spec.grid.layout(),
     }
     with db.transaction() as connection:
         sweep_id: int = connection.execute(hidden.returning(sweeps.c.id)).scalar_one()

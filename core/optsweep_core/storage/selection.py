@@ -9,11 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from sqlalchemy import (
-    BigInteger,
-    Boolean,
     ColumnElement,
     Connection,
-    Double,
     and_,
     func,
     or_,
@@ -27,11 +24,12 @@ from optsweep_core.domain.filters import OPTION, Filters
 from optsweep_core.domain.replies import Counts
 from optsweep_core.domain.runs import TRACE_COLUMNS, Run, RunDetail, RunPage, RunState
 from optsweep_core.storage import sweeps as sweep_store
+from optsweep_core.storage.chunks import chunks
 from optsweep_core.storage.database import Database
 from optsweep_core.storage.tables import IS_LISTED, definitions, runs, sweeps, traces
 
 RUN_NAMES = tuple(Run.model_fields)
-FRAME_TYPES: dict[Any, Any] = {Boolean: pl.Boolean, Double: pl.Float64, BigInteger: pl.Int64}
+FRAME_TYPES: dict[Any, Any] = {bool: pl.Boolean, float: pl.Float64, int: pl.Int64, str: pl.String}
 BATCH = 10_000
 
 
@@ -103,8 +101,7 @@ class Selection:
         """Some of the values that a factor or an option takes, in the sweep's order."""
         if name.startswith(OPTION):
             return list(dict.fromkeys(self._option_values(name).values()))[:most]
-        query = select(runs.c[name]).where(self._where).group_by(runs.c[name])
-        return list(self.connection.scalars(query.order_by(func.min(runs.c.id)).limit(most)))
+        return list(dict.fromkeys(self._layout[name][1]))[:most]
 
     def page(self, limit: int, cursor: int | None, sort: str | None = None) -> RunPage:
         """The cursor is a run's id, or under a sort such as `-final_loss`, an offset."""
@@ -141,24 +138,30 @@ class Selection:
                 yield run_id, _points(content)
 
     def _batches(self, query: Any, size: int) -> Iterator[Sequence[Any]]:
-        """Plain tuples led by the run's id, straight from the driver. At least one batch."""
-        ordered, after = query.where(self._where).order_by(runs.c.id).limit(size), 0
-        while True:
-            with self.connection.execute(ordered.where(runs.c.id > after)) as result:
-                rows = result.cursor.fetchall()
-            yield rows
-            if len(rows) < size:
-                return
-            after = rows[-1][0]
+        """Plain tuples, straight from the driver."""
+        ordered = query.where(*self._conditions).order_by(runs.c.id)
+        for chunk in chunks(self.connection, self.sweep.id, size):
+            with self.connection.execute(ordered.where(chunk)) as result:
+                yield result.cursor.fetchall()
 
     def _frames(self, columns: Sequence[str], *where: Any) -> Iterator[pl.DataFrame]:
+        """Each value that the driver makes costs a microsecond, so factors are not fetched."""
         wanted = list(dict.fromkeys(columns))
-        stored = ("optimizer" if name.startswith(OPTION) else name for name in wanted)
-        selected = [runs.c[name] for name in dict.fromkeys(["id", *stored])]
-        schema = {column.name: _frame_type(column.type) for column in selected}
+        stored = dict.fromkeys("optimizer" if name.startswith(OPTION) else name for name in wanted)
+        fetched = ["ordinal", *(name for name in stored if name not in self._layout)]
+        factors = [self._factor_column(name) for name in stored if name in self._layout]
         outputs = [self._option_column(n) if n.startswith(OPTION) else pl.col(n) for n in wanted]
-        for rows in self._batches(select(*selected).where(*where), BATCH):
-            yield pl.DataFrame(rows, schema, orient="row", strict=False).select(outputs)
+        for rows in self._batches(select(*runs.c[tuple(fetched)]).where(*where), BATCH):
+            series = [_series(name, [row[i] for row in rows]) for i, name in enumerate(fetched)]
+            yield pl.DataFrame(series).with_columns(factors).select(outputs)
+
+    def _factor_column(self, name: str) -> pl.Expr:
+        stride, values = self._layout[name]
+        return pl.lit(_series(name, values)).gather(pl.col("ordinal") // stride % len(values))
+
+    @cached_property
+    def _layout(self) -> Any:
+        return self._definition("layout")
 
     def _definition(self, name: str) -> Any:
         own = definitions.c.sweep_id == self.sweep.id
@@ -205,5 +208,7 @@ class Selection:
         return labels or named
 
 
-def _frame_type(kind: Any) -> Any:
-    return FRAME_TYPES.get(type(kind), pl.Int64 if kind.python_type is int else pl.String)
+def _series(name: str, values: list[Any]) -> pl.Series:
+    kind = FRAME_TYPES[runs.c[name].type.python_type]
+    # SQLite gives truth values as numbers.
+    return pl.Series(name, values, kind, strict=kind != pl.Boolean)

@@ -83,6 +83,7 @@ definitions = Table(
     metadata,
     Column("sweep_id", Id, ForeignKey("sweeps.id"), primary_key=True),
     *_required(controls=JSON, varied=JSON, lanes=JSON, runs_per_problem=Integer, spec=JSON),
+    *_required(layout=JSON),
 )
 
 runs = Table(

@@ -116,6 +116,7 @@ def upgrade() -> None:
         sa.Column("lanes", sa.JSON(), nullable=False),
         sa.Column("runs_per_problem", sa.Integer(), nullable=False),
         sa.Column("spec", sa.JSON(), nullable=False),
+        sa.Column("layout", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name=op.f("fk_definitions_sweep_id")),
         sa.PrimaryKeyConstraint("sweep_id", name=op.f("pk_definitions")),
     )
