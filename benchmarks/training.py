@@ -16,6 +16,8 @@ PEERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
 def worker(device: str = "cpu") -> Executor:
     """On a CPU it holds the whole process to one thread, and so the peers too."""
+    if device == "cpu":
+        torch.set_num_threads(1)
     return Executor(device, memory_bytes=2**34)
 
 
@@ -27,8 +29,8 @@ def execute(executor: Executor, factors: Factors) -> Result:
     return executor.execute(factors, tolerance=1e-6, stop_at_tolerance=False)[0]
 
 
-def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> float:
-    """Train as a careful user would, on the same batches, and return the final loss."""
+def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> list:
+    """Train as a careful user would, on the same batches, keeping each step's loss and gradient norm."""
     if factors.model == "mlp":
         layers, inputs = [], x.shape[1]
         for _ in range(factors.depth):
@@ -47,27 +49,41 @@ def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.
     criterion = torch.nn.BCEWithLogitsLoss() if factors.model == "logistic" else torch.nn.MSELoss()
     optimizer = PEERS[factors.optimizer](parameters, lr=factors.lr)
     sampler, size = Stream.BATCHES.generator(factors.seed), factors.batch_size
-    for _ in range(factors.steps):
-        order = size and torch.from_numpy(sampler.permutation(len(y))).to(x.device)
-        for rows in order.split(size) if size else [slice(None)]:
-            optimizer.zero_grad()
-            criterion(model(x[rows]), y[rows]).backward()
+    trace = []
+
+    def backward(rows: slice | torch.Tensor) -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = criterion(model(x[rows]), y[rows])
+        loss.backward()
+        return loss
+
+    for step in range(factors.steps + 1):
+        loss = backward(slice(None))
+        norm = torch.nn.utils.get_total_norm([part.grad for part in parameters])
+        trace.append((loss.item(), norm.item()))
+        if step == factors.steps:
+            break
+        if size is None:
             optimizer.step()
-    with torch.no_grad():
-        return criterion(model(x), y).item()
+            continue
+        for rows in torch.from_numpy(sampler.permutation(len(y))).to(x.device).split(size):
+            backward(rows)
+            optimizer.step()
+    return trace
 
 
 def against_plain_loop(executor: Executor, must: float | None, **keys: object) -> None:
-    """Both sides start from rows in memory. Ours is a whole run, with its trace and measures."""
+    """Both sides start from rows in memory, and both keep the trace. Ours is a whole run."""
     factors = factors_of(lr=1e-3, engine="rows", **keys)
     rows = [torch.from_numpy(part).to(factors.device) for part in problem_rows(factors).values()]
     first = factors.model_copy(update={"steps": 1})
     execute(executor, first)
     plain_loop(first, *rows)
     ours, result = timed(lambda: execute(executor, factors), repeats=3)
-    peer, loss = timed(lambda: plain_loop(factors, *rows), repeats=3)
+    peer, trace = timed(lambda: plain_loop(factors, *rows), repeats=3)
+    closeness = 1e-8 if factors.dtype == "float64" else 1e-3
     np.testing.assert_allclose(
-        result.final_loss, loss, 1e-8 if factors.dtype == "float64" else 1e-3
+        [result.final_loss, result.final_gradient_norm], trace[-1], closeness
     )
     network = f" {factors.depth} × {factors.width} {factors.activation}" if factors.width else ""
     batches = f"batches of {factors.batch_size}" if factors.batch_size else "full batch"

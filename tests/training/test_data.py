@@ -116,5 +116,13 @@ def test_a_singular_upload_has_no_condition_number(table, rank):
     assert measure(np.array(table, float))[:2] == (rank, None)
 
 
+def test_a_wide_upload_is_measured_as_a_run_on_it_is(bench):
+    table = np.random.default_rng(0).normal(size=(30, 1500)) * np.geomspace(1e-3, 1e3, 1500)
+    table[7] = table[3]
+    result = bench.result(table, steps=1)
+    assert measure(table) == (29, None, pytest.approx(result.smoothness))
+    assert result.rank == 29
+
+
 def test_an_upload_whose_curvature_overflows_is_still_measured():
     assert measure(np.array([[1e200, 1], [3e200, 2], [0, 5]])) == (2, None, None)

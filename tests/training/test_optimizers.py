@@ -78,6 +78,7 @@ def test_each_option_changes_the_run(bench, name):
     others |= {"eta2": 2, "d": 9, "step_size1": 1, "step_size2": 0.01, "tolerance_grad": 9}
     base = {"name": name, "lr": 0.02 if BUILT_IN[name].default_lr is None else 0.7}
     base |= {"weight_decay": 0.1} if "weight_decay" in options else {}
+    base |= {"lr": 2.5} if "line_search" in options else {}
     base |= {"max_iter": 5} if "max_iter" in options else {}
     base |= {"batch_size": 100} if name == "adafactor" else {}
     base |= {"beta2": 0.5} if "amsgrad" in options else {}

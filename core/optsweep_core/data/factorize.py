@@ -1,15 +1,16 @@
 """The triangular factor of uploaded rows, taken a block at a time, and what it measures."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, eigvalsh, lapack
 
 from optsweep_core.data.arrays import Array, Checkpoint, block_rows, blocks, carry_on
 from optsweep_core.data.design import Design, Factor, RawRows
-from optsweep_core.data.quadratic import Quadratic
+from optsweep_core.data.inverse import column_scales, revealed_rank
+from optsweep_core.data.quadratic import Curvature, Quadratic
 
 
 def triangle(parts: Iterable[Array], height: int, width: int) -> Array:
@@ -74,7 +75,31 @@ class Measured(NamedTuple):
 def measure(table: Array) -> Measured:
     """What a default run on the table [X y] would report. No copy of the table is made."""
     with np.errstate(all="ignore"):
-        quadratic = Quadratic(Design(factor_of(table), intercept=True, standardize=False), 0.0)
-    curvature = quadratic.curvature
+        if len(table) < table.shape[1]:
+            curvature = _wide_curvature(table)
+        else:
+            design = Design(factor_of(table), intercept=True, standardize=False)
+            curvature = Quadratic(design, 0.0).curvature
     smoothness = curvature.smoothness if math.isfinite(curvature.smoothness) else None
     return Measured(curvature.rank, curvature.condition_number, smoothness)
+
+
+def _wide_curvature(table: Array) -> Curvature:
+    """A wide table is its own factor, so it is measured on its short side, by blocks of columns."""
+    n, d = len(table), table.shape[1] - 1
+    gram = np.ones((n, n), order="F")
+
+    def balanced() -> Iterator[Array]:
+        yield np.ones((1, n))
+        for part in blocks(d, block_rows(n)):
+            block = np.array(table[:, part])
+            blas.dsyrk(1.0, block.T, 1.0, gram, trans=1, overwrite_c=True)
+            block /= column_scales(block)
+            yield block.T
+
+    upper = triangle(balanced(), d + 1, n)
+    rank = revealed_rank(lapack.dgeqp3(upper, 64 * (n + 1), overwrite_a=True)[0])
+    largest = math.inf
+    if np.isfinite(gram.trace()):
+        largest = eigvalsh(gram, lower=False, overwrite_a=True, subset_by_index=(n - 1, n - 1))[0]
+    return Curvature(float(2 / n * largest), math.nan, rank, d + 1)

@@ -13,6 +13,7 @@ from optsweep_core.data.arrays import Array
 
 # A pivot this far below the first is rounding, and its column depends on the others.
 RANK_TOLERANCE = 1e-13
+PLAINLY_INDEPENDENT = 1e-9
 
 
 class Inverse(NamedTuple):
@@ -59,23 +60,49 @@ def invert(matrix: Array, target: Array, ridge: Array | None = None) -> Inverse:
 
 
 def _invert(matrix: Array, target: Array) -> Inverse:
-    scale = np.abs(matrix).max(axis=0)
-    scale[scale == 0] = 1
+    scale = column_scales(matrix)
+    if len(matrix) < len(scale):
+        # Pivoting is slow, and a wide matrix whose rows are plainly independent needs none.
+        plain = _in_row_span(matrix, np.arange(len(scale)), scale, target, 0.0)
+        if linalg.lapack.dtrcon(plain.upper.T, uplo="L")[0] > PLAINLY_INDEPENDENT:
+            return plain
+        del plain
     balanced = np.divide(matrix, scale, order="F")
     (vectors, scales), upper, order = linalg.qr(
         balanced, overwrite_a=True, mode="raw", pivoting=True, check_finite=False
     )
     turned = linalg.lapack.dormqr("L", "T", vectors[:, : len(scales)], scales, target, 1)[0]
-    pivots = np.abs(upper.diagonal())
-    rank, width = np.count_nonzero(pivots > RANK_TOLERANCE * pivots[0]), len(scale)
+    rank, width = revealed_rank(upper), len(scale)
     fitted, residual = turned[:rank], float(turned[rank:] @ turned[rank:])
-    upper = np.ascontiguousarray(upper[:rank] * scale[order])
+    upper = np.multiply(upper[:rank], scale[order], order="C")
+    if 0 < rank < width:
+        return _in_row_span(upper, order, scale[order], fitted, residual)
     basis = np.zeros((width, rank))
-    if rank in (0, width):
-        basis[order[:rank], np.arange(rank)] = 1
-        return Inverse(upper[:, :rank], basis, fitted, residual)
-    # A second QR finds the rows' span. It keeps small columns accurate if large ones come first.
-    falling = np.argsort(-scale[order])
-    span, square = linalg.qr(upper[:, falling].T, mode="economic", check_finite=False)
+    basis[order[:rank], np.arange(rank)] = 1
+    return Inverse(upper[:, :rank], basis, fitted, residual)
+
+
+def column_scales(matrix: Array) -> Array:
+    scale: Array = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
+    scale[scale == 0] = 1
+    return scale
+
+
+def revealed_rank(pivoted: Array) -> int:
+    """From the R of a pivoted QR."""
+    pivots = np.abs(pivoted.diagonal())
+    return int(np.count_nonzero(pivots > RANK_TOLERANCE * pivots[0]))
+
+
+def _in_row_span(
+    rows: Array, order: Array, scale: Array, fitted: Array, residual: float
+) -> Inverse:
+    """For independent rows, whose columns are the weights in `order`."""
+    # QR keeps small columns accurate if the large ones come first.
+    falling = np.argsort(-scale)
+    span, square = linalg.qr(
+        rows.take(falling, axis=1).T, overwrite_a=True, mode="economic", check_finite=False
+    )
+    basis = np.empty(span.shape)
     basis[order[falling]] = span[:, ::-1]
     return Inverse(square.T[::-1, ::-1].copy(), basis, fitted[::-1].copy(), residual)

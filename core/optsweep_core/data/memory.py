@@ -53,7 +53,7 @@ def run_bytes(factors: Factors, shape: tuple[int, int] | None) -> int:
 
 def network_block_rows(width: int, device: str) -> int:
     """Rows that pass through a network at once. A GPU wants far more work for each launch."""
-    return max(64, (2**24 if device == "cuda" else 2**14) // width)
+    return max(512, (2**24 if device == "cuda" else 2**14) // width)
 
 
 def history_pairs(options: Mapping[str, Any], steps: int) -> int:

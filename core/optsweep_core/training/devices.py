@@ -4,6 +4,7 @@ Problems and optimizers are written once, with the operators that the two share.
 is used because a call to torch costs more than a whole step of a small problem.
 """
 
+import functools
 import platform
 import time
 from collections.abc import Callable, Iterable
@@ -63,3 +64,12 @@ class Device:
 
 
 HOST = Device()
+
+
+@functools.cache
+def host_torch() -> Any:
+    """Torch on one thread. It takes seconds to load, so only a run that needs it does so."""
+    import torch
+
+    torch.set_num_threads(1)
+    return torch

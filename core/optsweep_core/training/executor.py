@@ -3,7 +3,6 @@
 import operator
 import os
 import platform
-import sys
 import traceback
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -21,7 +20,7 @@ from optsweep_core.domain.catalog import BUILT_IN, batch_rows
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.factors import PROBLEM_FACTORS, Factors
 from optsweep_core.domain.runs import Result
-from optsweep_core.training.devices import HOST, Device
+from optsweep_core.training.devices import HOST, Device, host_torch
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.lanes import Lanes
 from optsweep_core.training.optimizers import TUNED
@@ -64,7 +63,7 @@ def gpu_count() -> int:
 
 
 class Executor:
-    """Torch takes seconds to load, so it is loaded when a card or an optimizer first needs it."""
+    """One for each worker process. On a CPU it holds the process to one thread."""
 
     def __init__(
         self,
@@ -74,7 +73,6 @@ class Executor:
         load_dataset: Callable[[str], Array] | None = None,
         plugin_files: Sequence[Path] = (),
     ) -> None:
-        self.threads = 1
         self.memory_bytes, self._load_dataset = memory_bytes, load_dataset
         self._device: Device = HOST
         if device != "cpu":
@@ -90,10 +88,9 @@ class Executor:
         self.plugins = [plugin.info for plugin in self._plugins.values()]
         self.plugin_versions = {name: plugin.version for name, plugin in self._plugins.items()}
 
-        if self._device is HOST:
-            self._use_one_thread()
-        else:
-            self.threads = os.cpu_count() or 1
+        # Slots share the cores, and a timing means little if the thread count varies.
+        self.threads = 1 if self._device is HOST else os.cpu_count() or 1
+        threadpool_limits(self.threads)
         self._lanes = Lanes(min(memory_bytes, self.memory_bytes))
         self._methods: dict[str, Method] = {}
         self._shapes: dict[str | None, tuple[int, int]] = {}
@@ -160,7 +157,7 @@ class Executor:
         from optsweep_core.training.optimizers.stock import Stock, torch_class
 
         if self._device is HOST:
-            self._use_one_thread()
+            host_torch()
         if name in BUILT_IN:
             return Method(BUILT_IN[name], partial(Stock, kind=torch_class(name)))
         if name not in self._plugins:
@@ -179,9 +176,3 @@ class Executor:
         with suppress(Exception):
             run(method, instance, Goal(0.5, stop=False))
             self._warm.add(key)
-
-    def _use_one_thread(self) -> None:
-        """Slots share the cores, and a timing means little if the thread count varies."""
-        threadpool_limits(self.threads)
-        if torch := sys.modules.get("torch"):
-            torch.set_num_threads(self.threads)

@@ -80,21 +80,24 @@ class Adam(Batched):
 
     def prepare(self) -> None:
         self._mean, self._square, self._updates = self.zeros(), self.zeros(), 0
+        # A large vector made afresh each update would cost more than the arithmetic.
+        self._scratch = self.device.xp.empty_like(self.weights)
         self._peak = self.zeros() if self.options["amsgrad"] else None
 
     def update(self, here: Evaluation) -> None:
         gradient, options, square = here[1], self.options, self._square
-        add, xp = self.device.add, self.device.xp
+        add, xp, scratch = self.device.add, self.device.xp, self._scratch
         beta1, beta2 = options["beta1"], options["beta2"]
         if options["weight_decay"]:
             gradient = gradient + options["weight_decay"] * self.weights
         self._updates += 1
-        add(self._mean, 1 - beta1, gradient - self._mean)
+        add(self._mean, 1 - beta1, xp.subtract(gradient, self._mean, out=scratch))
         square *= beta2
-        add(square, 1 - beta2, gradient * gradient)
+        add(square, 1 - beta2, xp.square(gradient, out=scratch))
         if self._peak is not None:
             square = xp.maximum(self._peak, square, out=self._peak)
         root = math.sqrt(1 - beta2**self._updates)
-        divisor = xp.sqrt(square)
-        divisor += options["eps"] * root
-        add(self.weights, -self.lr * root / (1 - beta1**self._updates), self._mean / divisor)
+        xp.sqrt(square, out=scratch)
+        scratch += options["eps"] * root
+        xp.divide(self._mean, scratch, out=scratch)
+        add(self.weights, -self.lr * root / (1 - beta1**self._updates), scratch)

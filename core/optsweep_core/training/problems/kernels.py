@@ -18,8 +18,8 @@ CHUNK = 128
 # The bytes of each quarter of the rows that are scored before they join the gradient.
 TILE_BYTES, TILE_ROWS = 2048, 32
 CACHE_LINE = 64
-# How many bytes of rows are requested ahead of their use, when rows come in random order.
-AHEAD = 2048
+# When rows come in random order, the start of each is requested about this many bytes early.
+AHEAD, REQUESTED = 4096, 256
 SGD, SAG, SAGA, SVRG = range(4)
 
 # Adding this rounds a double to a whole number, and leaves that number in its low bits.
@@ -30,8 +30,8 @@ SMALL_ODDS = 1e-4
 
 
 @formula
-def _exp_parts(x: float) -> tuple[float, float]:
-    """For x ≤ 0, a and b with exp(x) = a + a·b. Unlike libm's exp, this runs in vector lanes."""
+def _exp(x: float) -> float:
+    """For x ≤ 0. Unlike libm's exp, this runs in vector lanes."""
     x = -708.0 if x < -708.0 else x
     rounded = x * (1 / math.log(2)) + ROUNDER
     power = rounded - ROUNDER
@@ -44,14 +44,7 @@ def _exp_parts(x: float) -> tuple[float, float]:
         first = first * cube + TAYLOR[k + 2]
     series = rest + rest * rest * (first + rest * (second + rest * third))
     bits = (np.float64(rounded).view(np.int64) + 1023) << 52
-    return np.int64(bits).view(np.float64), series
-
-
-@formula
-def _tanh(x: float) -> float:
-    scale, series = _exp_parts(-2 * abs(x))
-    less_one = scale * series + (scale - 1)
-    return math.copysign(less_one / (2 + less_one), x)
+    return np.int64(bits).view(np.float64) * (1 + series)
 
 
 @formula
@@ -59,8 +52,7 @@ def _logistic(score: float, target: float) -> tuple[float, float, float]:
     """A row's slope, and its loss as a + log(b), so that one logarithm serves many rows."""
     sign = 2 * target - 1
     margin = sign * score
-    scale, series = _exp_parts(-abs(margin))
-    odds = scale + scale * series
+    odds = _exp(-abs(margin))
     slope = -sign * (odds if margin > 0 else 1.0) / (1 + odds)
     hinge = 0.0 if margin > 0 else -margin
     small = odds < SMALL_ODDS
@@ -70,7 +62,9 @@ def _logistic(score: float, target: float) -> tuple[float, float, float]:
 
 @formula
 def _slope(score: float, target: float, logistic: bool) -> float:
-    return _logistic(score, target)[0] if logistic else 2 * (score - target)
+    """For one row at a time, where libm's exp is the quicker."""
+    sign = 2 * target - 1
+    return -sign / (1 + math.exp(sign * score)) if logistic else 2 * (score - target)
 
 
 @compiled
@@ -132,29 +126,6 @@ def full_pass(
     return total * share
 
 
-@compiled
-def activate(units: Array, bias: Array, tanh: bool) -> None:
-    """Add the bias to each row, and apply tanh or ReLU, in place."""
-    for i in range(len(units)):
-        for j in range(len(bias)):
-            units[i, j] += bias[j]
-    flat = units.reshape(-1)
-    if tanh:
-        for i in range(len(flat)):
-            flat[i] = _tanh(np.float64(flat[i]))
-    else:
-        for i in range(len(flat)):
-            flat[i] = 0 if flat[i] < 0 else flat[i]
-
-
-@compiled
-def through_activation(slopes: Array, units: Array, tanh: bool) -> None:
-    """Turn slopes at the activated units into slopes at their inputs, in place."""
-    flat, values, one = slopes.reshape(-1), units.reshape(-1), units.dtype.type(1)
-    for i in range(len(flat)):
-        flat[i] = flat[i] * (one - values[i] * values[i]) if tanh else flat[i] * (values[i] > 0)
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(typing_context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -186,21 +157,24 @@ def row_steps(
     A linear model's row gradient is a slope times the row. So `memory` is a slope a row for SAG
     and SAGA, and the anchor for SVRG. The penalty's gradient is exact, and never remembered.
     """
-    number, (n, width) = weights.dtype.type, x.shape
-    tabled = method in (SAG, SAGA)
-    slopes, pushes = np.empty(size, np.float64), np.empty(size, np.float64)
-    stride, item = x.strides
-    lead = 1 + min(AHEAD // stride, 15)
+    number, index, (stride, item) = weights.dtype.type, np.uint64, x.strides
+    width, last, tabled = index(len(weights)), len(chosen) - 1, method in (SAG, SAGA)
+    slopes, pushes = np.empty(size, weights.dtype), np.empty(size, weights.dtype)
+    lead, rate, share = 2 + min(AHEAD // stride, 15), lr / size, 1 / len(y)
+    lines = (min(stride, REQUESTED) + 2 * CACHE_LINE - 1 - item) // CACHE_LINE
+    score = number(0)
     for first in range(0, len(chosen), size):
         count = min(size, len(chosen) - first)
-        for k in range(count):
-            soon = chosen[min(first + k + lead, len(chosen) - 1)]
-            for offset in range(0, min(stride, AHEAD) + CACHE_LINE - item, CACHE_LINE):
-                _prefetch(np.int64(x.ctypes.data) + soon * stride + offset)
+        for k in range(index(count)):
+            soon = chosen[index(min(first + np.int64(k) + lead, last))]
+            for line in range(lines):
+                _prefetch(np.int64(x.ctypes.data) + soon * stride + line * CACHE_LINE)
             _prefetch(np.int64(y.ctypes.data) + soon * item)
-            i, score, old = chosen[first + k], number(0), 0.0
-            for j in range(width):
-                score += x[i, j] * weights[j]
+            i, old = index(chosen[index(first) + k]), 0.0
+            if k or not first:
+                score = number(0)
+                for j in range(width):
+                    score += x[i, j] * weights[j]
             if tabled:
                 _prefetch(np.int64(memory.ctypes.data) + soon * item)
                 old = np.float64(memory[i])
@@ -209,20 +183,23 @@ def row_steps(
                 for j in range(width):
                     anchored += x[i, j] * memory[j]
                 old = _slope(np.float64(anchored), np.float64(y[i]), logistic)
-            slopes[k] = _slope(np.float64(score), np.float64(y[i]), logistic)
-            pushes[k] = (slopes[k] - old) * (lr / size)
-        for k in range(count):
-            i, change = chosen[first + k], number(0)
+            slope = _slope(np.float64(score), np.float64(y[i]), logistic)
+            slopes[k], pushes[k] = slope, (slope - old) * rate
+        following = index(chosen[index(min(first + count, last))])
+        for k in range(index(count)):
+            i, change, score = index(chosen[index(first) + k]), number(0), number(0)
             if tabled:
-                change = number((number(slopes[k]) - memory[i]) / n)
+                change = number((slopes[k] - memory[i]) * share)
                 memory[i] = slopes[k]
-            push = number(lr * change if method == SAG else pushes[k])
+            push = number(lr * change) if method == SAG else pushes[k]
             # The batch's first row carries the part of the step that belongs to no row.
-            common = number(lr * count / size if k == 0 else 0)
+            common = number(rate * count if k == 0 else 0)
+            # The next batch's first row is scored on the way, so reading it overlaps this work.
             for j in range(width):
                 value, average, weight = x[i, j], mean[j], weights[j]
-                weights[j] = weight - (push * value + common * (average + penalty[j] * weight))
-                mean[j] = average + change * value
+                weight -= push * value + common * (average + penalty[j] * weight)
+                weights[j], mean[j] = weight, average + change * value
+                score += weight * x[following, j]
 
 
 @compiled
