@@ -47,10 +47,10 @@ def while_it_runs(lab, other_owner):
     """Returns the ids of a finished sweep of 10,000 runs and one of 100,000."""
     tenth, slots = finish(lab, thousands(10)), lab.slots()
     memory, idle = resident(slots), timed(lambda: finish(lab, TWENTY), 15)[0]
-    hundred = lab.submit(SMALL | {"seed": {"min": 1, "max": 100}, "hardware": "none"})
+    hundred = lab.submit(SMALL | {"seed": {"min": 1, "max": 100}, "hardware": "absent"})
     figure(
         "Submit 10,000 runs",
-        timed(lambda: lab.submit(thousands(10) | {"hardware": "none"}))[0],
+        timed(lambda: lab.submit(thousands(10) | {"hardware": "absent"}))[0],
         "s",
     )
     began = time.perf_counter()

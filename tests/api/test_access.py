@@ -93,7 +93,7 @@ def test_a_server_that_listens_further_out_needs_a_token_before_any_exists(tmp_p
     with migrated_database(settings) as db:
         client = TestClient(create_app(Services(settings, db, exposed=True)))
         assert client.get("/v1/sweeps").status_code == 401
-        assert client.get("/v1/sweeps", headers=bearer(db, "ada")).status_code == 200
+        assert client.get("/v1/sweeps", headers=bearer(db, "someone")).status_code == 200
 
 
 @pytest.mark.parametrize("name", ["os.system", "../plugin.py", "torch.optim:SGD"])

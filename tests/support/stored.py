@@ -10,7 +10,7 @@ from optsweep_core.storage.attempts import Record
 from tests.support.lab import SMALL
 
 
-def accept(db, owner="ada", key=None, lanes_of=None, **factors):
+def accept(db, owner="someone", key=None, lanes_of=None, **factors):
     spec = parse_spec(SMALL | factors)
     return intake.accept(
         db,

@@ -48,7 +48,8 @@ class Rule(BaseModel):
 
     def parse(self, value: object, field: str) -> Scalar:
         word = value.strip().lower() if isinstance(value, str) else None
-        if self.auto and (value is None or word in (AUTO, "null", "none")):
+        spellings = (AUTO,) if self.type == "text" else (AUTO, "null", "none")
+        if self.auto and (value is None or word in spellings):
             return None
         try:
             return self._convert(value)
