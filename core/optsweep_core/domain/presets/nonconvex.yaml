@@ -1,4 +1,4 @@
-# On a small network, poor conditioning narrows the rates that work, and narrows Adam's least.
+# On a ReLU network, poor conditioning breaks SGD and momentum at rates that Adam survives.
 name: nonconvex
 n_samples: 1000
 n_features: 20

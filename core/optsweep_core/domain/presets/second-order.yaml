@@ -1,4 +1,4 @@
-# Curvature makes the cost nearly blind to κ, at a price in memory and in work for each step.
+# Newton's cost is blind to κ, and that of BFGS grows far more slowly than gradient descent's.
 name: second-order
 n_samples: 5000
 n_features: 50
@@ -7,7 +7,7 @@ model: [least_squares, logistic]
 optimizer:
   - sgd
   - nesterov
-  - {name: lbfgs, max_iter: 1, history_size: 10, line_search_fn: strong_wolfe}
+  - {name: lbfgs, max_iter: 5, history_size: 20, line_search_fn: strong_wolfe, steps: 200}
   - bfgs
   - newton
 lr: auto
