@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -22,7 +22,7 @@ from tests.support.lab import Lab
 
 MEGABYTE = 2**20
 # Rows and features. With every digit written out, the first takes 500 MB.
-SHAPES = {"tall": (524_000, 50), "wide": (250, 20_000)}
+SHAPES = {"tall": (524_000, 50), "wide": (660, 20_000)}
 
 
 def write_csv(path: Path, n: int, d: int) -> None:
@@ -37,12 +37,24 @@ def smoothness(table: np.ndarray) -> float:
     return float(2 * np.linalg.svd(design, compute_uv=False)[0] ** 2 / len(table))
 
 
+def resident(server: psutil.Process, workers: list[psutil.Process]) -> int:
+    """With what any process that it starts for an upload does not share with it."""
+    total = server.memory_info().rss
+    for child in set(server.children()) - set(workers):
+        # Until it runs a program of its own, a child shows the server's memory as its own.
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline() != server.cmdline():
+                total += child.memory_info().rss - getattr(child.memory_info(), "shared", 0)
+    return total
+
+
 @contextmanager
 def watching(lab: Lab) -> Iterator[tuple[list[float], list[int]]]:
     """Seconds that another client waits for the list of sweeps, and the server's memory."""
     waits: list[float] = []
     memory: list[int] = []
     server, done = psutil.Process(lab.server.pid), threading.Event()
+    workers = server.children()
 
     def ask() -> None:
         with httpx2.Client(base_url=lab.url, timeout=120, trust_env=False) as http:
@@ -50,8 +62,8 @@ def watching(lab: Lab) -> Iterator[tuple[list[float], list[int]]]:
                 waits.append(report.timed(lambda: http.get("/v1/sweeps").raise_for_status())[0])
 
     def weigh() -> None:
-        while not done.wait(0.01):
-            memory.append(server.memory_info().rss)
+        while not done.wait(0.025):
+            memory.append(resident(server, workers))
 
     threads = [threading.Thread(target=work) for work in (ask, weigh)]
     for thread in threads:
@@ -95,8 +107,8 @@ def compare(shape: str, folder: Path) -> None:
     report.figure("  Four runs on it", running, "s")
     report.figure("  The server's memory before", idle / MEGABYTE, "MB")
     report.figure("  The server's peak memory", max(memory) / MEGABYTE, "MB")
-    if shape == "tall":
-        report.figure("  That peak over the dense data", max(memory) / dense, at_most=3)
+    at_most = 3 if shape == "tall" else None
+    report.figure("  That peak over the dense data", max(memory) / dense, at_most=at_most)
     report.figure("  Other requests meanwhile, median", 1000 * statistics.median(waits), "ms")
     report.figure("  Other requests meanwhile, slowest", 1000 * max(waits), "ms")
 

@@ -1,4 +1,5 @@
 import io
+from contextlib import ExitStack
 
 import pytest
 
@@ -15,9 +16,12 @@ def read():
     def read(content, limits=None, **options):
         content = content.encode() if isinstance(content, str) else content
         options = UploadOptions(**{"target": "y", **options})
-        return read_table(io.BytesIO(content), options, Limits(**limits or {}))
+        return tables.enter_context(
+            read_table(io.BytesIO(content), options, Limits(**limits or {}))
+        )
 
-    return read
+    with ExitStack() as tables:
+        yield read
 
 
 @pytest.fixture

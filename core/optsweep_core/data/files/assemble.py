@@ -10,7 +10,6 @@ from optsweep_core.data.files.cells import MOST_CATEGORIES, Texts
 from optsweep_core.data.files.columns import label
 from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.sheets import (
-    Floats,
     Indices,
     Mask,
     block_rows,
@@ -25,8 +24,8 @@ FEW_CATEGORIES = 10
 
 @dataclass(frozen=True)
 class Assembled:
-    table: Floats
-    """[X y], mapped from a file."""
+    file: IO[bytes]
+    """Holds [X y], row after row."""
     features: list[str]
     columns: list[ColumnReport]
 
@@ -70,8 +69,7 @@ def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
     as_drafted = not texts and (n_rows, len(used)) == (draft.n_rows, draft.width)
     file = draft.file if as_drafted else _write_table(draft, used, sources, merged)
     file.flush()
-    table = np.memmap(file, np.float64, "r", shape=(n_rows, len(sources)))
-    return Assembled(table, names[:-1], columns)
+    return Assembled(file, names[:-1], columns)
 
 
 def _column_reports(draft: Draft, notes: dict[int, str], kept: set[int]) -> list[ColumnReport]:

@@ -132,9 +132,8 @@ def _header(rows: list[Row], target: str, given: int | None) -> int | None:
     if given == 0:
         return None
     if given:
-        for place, (line, _) in enumerate(rows):
-            if line == given:
-                return place
+        if given in (lines := [line for line, _ in rows]):
+            return lines.index(given)
         cause = f"no row with names starts on line {given}"
         raise Invalid(cause, field="header_line", fix="Count the lines from 1")
     filled = [_filled(row) for _, row in rows]

@@ -1,13 +1,15 @@
 """Tells a file's format by its content, and takes it through the steps."""
 
 import hashlib
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 
+from optsweep_core.data.factorize import Measured
 from optsweep_core.data.files import text
 from optsweep_core.data.files.assemble import assemble
 from optsweep_core.data.files.cells import Cells
@@ -15,6 +17,7 @@ from optsweep_core.data.files.columns import choose
 from optsweep_core.data.files.delimited import open_delimited
 from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
+from optsweep_core.data.files.measures import map_table, measure_table
 from optsweep_core.data.files.npz import open_npz
 from optsweep_core.data.files.sheets import Floats, Scratch, Sheet, check_dense, check_features
 from optsweep_core.data.files.spelling import DecimalCommaFound, Spelling
@@ -32,11 +35,15 @@ NOT_READ = {
 
 @dataclass(frozen=True)
 class Table:
+    file: IO[bytes]
     values: Floats
-    """[X y], mapped from a temporary file."""
+    """[X y], mapped from that file."""
     features: list[str]
     target: str
     report: Report
+
+    def measure(self) -> Measured:
+        return measure_table(self.values, self.file)
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.values.shape).encode())
@@ -49,7 +56,8 @@ class Table:
         return bool(low < high and np.all((y == low) | (y == high)))
 
 
-def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Table:
+@contextmanager
+def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Iterator[Table]:
     """Read a seekable file. Its rows go to the system's temporary folder, not to memory."""
     with ExitStack() as files:
 
@@ -61,10 +69,11 @@ def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Table
         check_features(len(choice.indices) - 1, limits)
         check_dense(sheet.n_rows or 0, len(choice.indices), limits)
         try:
-            return _read(kind, sheet, Draft(choice, scratch, limits), options)
+            table = _read(kind, sheet, Draft(choice, scratch, limits), options)
         except DecimalCommaFound:
             options = options.model_copy(update={"decimal": "comma"})
-        return _read(kind, sheet, Draft(choice, scratch, limits), options)
+            table = _read(kind, sheet, Draft(choice, scratch, limits), options)
+        yield table
 
 
 def _open(
@@ -114,4 +123,5 @@ def _read(kind: FileFormat, sheet: Sheet, draft: Draft, options: UploadOptions) 
         rows_left_out=draft.n_left_out,
         rows=draft.left_out,
     )
-    return Table(made.table, made.features, choice.names[-1], report)
+    values = map_table(made.file, len(made.features) + 1)
+    return Table(made.file, values, made.features, choice.names[-1], report)
