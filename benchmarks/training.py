@@ -30,7 +30,7 @@ def execute(executor: Executor, factors: Factors) -> Result:
 
 
 def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> list:
-    """Train as a careful user would, on the same batches, keeping each step's loss and gradient norm."""
+    """Train as a careful user would, on the same batches, keeping the loss and gradient norm."""
     if factors.model == "mlp":
         layers, inputs = [], x.shape[1]
         for _ in range(factors.depth):

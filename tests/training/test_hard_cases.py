@@ -133,6 +133,16 @@ def test_degenerate_problems_run_and_leave_the_undefined_null(bench, keys, undef
         assert result.final_loss >= 0
 
 
+def test_a_penalty_that_makes_all_eigenvalues_equal_runs(bench):
+    for run in bench.sweep(n_features=66, l2=[1e15, 1e20, 1e30], seed=[0, 1, 2]):
+        assert run.result.measured_condition_number == pytest.approx(1)
+
+
+def test_an_overflow_that_torch_raises_carries_its_reason(bench):
+    with pytest.raises(RuntimeError, match="overflow"):
+        bench.run(optimizer="adamw", lr=1e38, dtype="float32")
+
+
 def test_an_explosion_is_a_strict_result(bench):
     _, result, trace = bench.run(condition_number=1e4, lr=0.1, steps=500)
     json.dumps(result.model_dump(), allow_nan=False)

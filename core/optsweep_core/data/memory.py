@@ -13,8 +13,9 @@ DOUBLE = 8
 SAMPLE_BYTES = {"cpu": 48 * 2**20, "cuda": 2**30}
 # Library workspaces, and memory that the allocator has not yet handed back.
 SLACK = 16 * 2**20
-# Arrays of the factor's size that are alive at once while it is drawn, solved and expanded.
-FACTOR_COPIES = 12
+# Arrays of the factor's size that are alive at once while it is drawn, solved and expanded,
+# and while it is only drawn and solved, being triangular from the start.
+FACTOR_COPIES, TRIANGULAR_COPIES = 12, 7
 # Vectors that an optimizer and the loop hold. A plug-in may of course hold more.
 VECTORS = 24
 BYTES_PER_STEP = 160
@@ -26,11 +27,13 @@ def run_bytes(factors: Factors, shape: tuple[int, int] | None) -> int:
     item = 4 if factors.dtype == "float32" else DOUBLE
     width = d + 2
     total = SLACK + BYTES_PER_STEP * factors.steps
-    total += (
-        DOUBLE
-        * width
-        * (FACTOR_COPIES * min(n, width) + 4 * min(n, block_rows(width, factors.device)))
+    reduced = is_reduced(factors, n)
+    triangular = n >= d and not (
+        shape or factors.has_intercept or factors.standardize or factors.l2
     )
+    copies = TRIANGULAR_COPIES if reduced and triangular else FACTOR_COPIES
+    block = min(n, block_rows(width, factors.device))
+    total += DOUBLE * width * (copies * min(n, width) + 4 * block)
     if factors.l2 or factors.optimizer_name == "newton":
         total += DOUBLE * 6 * width * min(n, width)
     if factors.rotate:
@@ -38,7 +41,7 @@ def run_bytes(factors: Factors, shape: tuple[int, int] | None) -> int:
     total += item * _optimizer_numbers(factors, n, parameter_count(factors, d))
 
     table = DOUBLE * n * (d + 1) if shape else 0
-    if is_reduced(factors, n):
+    if reduced:
         return total + max(table, min(DOUBLE * n * width, SAMPLE_BYTES[factors.device]))
     total += (table or item * n * (d + factors.has_intercept)) + item * n
     if batch_rows(factors, n) is not None:

@@ -118,8 +118,11 @@ class Quadratic:
         # Scaled to one, since the tridiagonal routines square their input.
         unit = main.max() or 1.0
         main, beside = main / unit, beside / unit
-        top = linalg.eigvalsh_tridiagonal(main, beside, "i", (rank - 1, rank - 1))[0]
-        (bottom,), flattest = linalg.eigh_tridiagonal(main, beside, False, "i", (0, 0))
+        try:
+            top = linalg.eigvalsh_tridiagonal(main, beside, "i", (rank - 1, rank - 1))[0]
+            (bottom,), flattest = linalg.eigh_tridiagonal(main, beside, False, "i", (0, 0))
+        except linalg.LinAlgError:  # bisection cannot part eigenvalues that are equal to rounding
+            return None
         if not bottom * BANDED_CONDITION > top:
             return None
         if top * unit * (optimum @ optimum) <= BANDED_CANCELLATION * (fitted @ fitted) / self._n:

@@ -19,7 +19,7 @@ from optsweep_core.domain.errors import Invalid, UserError, shown
 from optsweep_core.domain.factors import STEP_FACTORS
 from optsweep_core.domain.fields import WORD, Rule, squeezed
 from optsweep_core.domain.optimizers import OptimizerInfo
-from optsweep_core.training.sources import digest_of, reading_sources
+from optsweep_core.training.sources import digest_of, drop_bytecode
 
 ENTRY_POINTS = "optsweep.optimizers"
 RULE_TYPES: dict[type, Any] = {bool: "bool", int: "any", float: "float", str: "word"}
@@ -51,9 +51,8 @@ def load_plugins(files: Sequence[Path] = ()) -> dict[str, Plugin]:
 
 
 def _installed(entry: metadata.EntryPoint) -> Plugin:
-    _optimizer_base()
-    with reading_sources():
-        kind = entry.load()
+    drop_bytecode(entry.module)
+    kind = entry.load()
     release = f"{entry.value} {entry.dist.version if entry.dist else ''}"
     version = digest_of([entry.module, *(base.__module__ for base in kind.__mro__)], release)
     return Plugin(_describe(entry.name, kind), kind, version)
@@ -69,10 +68,10 @@ def _from_file(path: Path) -> Iterator[Plugin]:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    drop_bytecode(name)
     try:
-        with reading_sources():
-            assert spec.loader is not None
-            spec.loader.exec_module(module)
+        assert spec.loader is not None
+        spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         cause = f"{path.name} failed to load: {type(error).__name__}: {error}"
         raise Invalid(cause, field="plugin", fix="Check that Python can import it") from error

@@ -5,9 +5,8 @@ import hashlib
 import importlib.util
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -17,36 +16,43 @@ INSTALLED = tuple(Path(sysconfig.get_path(name)).resolve() for name in ("purelib
 COMMON = {"torch", "numpy", "scipy", "numba", "optsweep_core", *sys.stdlib_module_names}
 
 
-@contextmanager
-def reading_sources() -> Iterator[None]:
-    """Import from source. Bytecode is trusted by size and second, so can miss a quick edit."""
-    before = sys.pycache_prefix, sys.dont_write_bytecode
-    with tempfile.TemporaryDirectory() as empty:
-        sys.pycache_prefix, sys.dont_write_bytecode = empty, True
-        try:
-            yield
-        finally:
-            sys.pycache_prefix, sys.dont_write_bytecode = before
+def drop_bytecode(module: str) -> None:
+    """Bytecode is trusted by its source's size and second, so it can outlive a quick edit."""
+    for _, files in _packages([module]):
+        for path in files:
+            if not _is_installed(path):
+                with suppress(OSError):
+                    Path(importlib.util.cache_from_source(str(path))).unlink()
 
 
 def digest_of(modules: Iterable[str], label: str) -> str:
-    """Covers these modules' whole packages, and all that they import, even inside functions.
+    parts = [
+        b"".join(hashlib.sha256(path.read_bytes()).digest() for path in files) or _release(package)
+        for package, files in _packages(modules)
+    ]
+    return hashlib.sha256(b"".join([label.encode(), *sorted(parts)])).hexdigest()[:32]
 
-    An installed package that they import counts by its version alone.
+
+def _packages(modules: Iterable[str]) -> Iterator[tuple[str, list[Path]]]:
+    """These modules' whole packages, and all that they import, even inside functions.
+
+    An installed package that they import comes without its files, since its release tells.
     """
-    own = {name.partition(".")[0] for name in modules} - COMMON
-    pending, parts = sorted(own), {}
+    own = {name.partition(".")[0] for name in modules}
+    pending, seen = sorted(own), set(COMMON)
     while pending:
-        if (package := pending.pop()) in parts or package in COMMON:
+        if (package := pending.pop()) in seen:
             continue
+        seen.add(package)
         files = _files(package)
-        if package not in own and files and any(map(files[0].is_relative_to, INSTALLED)):
-            parts[package] = _release(package)
-            continue
-        sources = [path.read_bytes() for path in files]
-        parts[package] = b"".join(hashlib.sha256(source).digest() for source in sources)
-        pending += [name for source in sources for name in _imports(source)]
-    return hashlib.sha256(b"".join([label.encode(), *sorted(parts.values())])).hexdigest()[:32]
+        if package not in own and files and _is_installed(files[0]):
+            files = []
+        pending += [name for path in files for name in _imports(path.read_bytes())]
+        yield package, files
+
+
+def _is_installed(path: Path) -> bool:
+    return any(map(path.is_relative_to, INSTALLED))
 
 
 def _files(package: str) -> list[Path]:
