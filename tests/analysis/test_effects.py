@@ -73,9 +73,15 @@ def test_an_unfinished_sweep_uses_its_whole_seeds_or_is_refused():
     whole = summary("effects", source.unfinished(2 * 24 + 7))
 
     assert whole.rows == summary("effects", source.where(pl.col("seed") < 2)).rows
-    assert "7 runs of unfinished seeds left out." in whole.notes
+    assert "7 runs of incomplete seeds left out." in whole.notes
     for by in (None, ["optimizer"]):
         assert summary("effects", source.unfinished(18), by).verdict.startswith("Refused")
+
+
+def test_runs_picked_by_their_outcome_are_refused():
+    survivors = noisy(lr=[0.5, 1, 2]).where(~LOST).having(data_passes="lr")
+
+    assert summary("effects", survivors, metric="cost").verdict.startswith("Refused")
 
 
 def test_the_verdict_names_what_matters_and_what_does_not():

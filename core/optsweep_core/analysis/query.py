@@ -43,10 +43,6 @@ class Query:
         return (pl.col("final_loss") > self.threshold).fill_null(True)
 
     @property
-    def complete(self) -> bool:
-        return not any(self.source.counts.model_dump(exclude={"done"}).values())
-
-    @property
     def factors(self) -> list[str]:
         """The varied factors but the seed. An option is part of its optimizer's label."""
         return [name for name in self.source.varied if name in FACTORS and name != "seed"]

@@ -93,7 +93,8 @@ def summarize(
         raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
     kind = KINDS[name]
     query = _checked(kind, source, by, rule, parameters)
-    query.notes.extend(_unfinished(source.counts))
+    partial = _unfinished(source.counts)
+    query.notes.extend(partial)
     query.notes.extend([_rule_text(query)] if kind.ruled else [])
     try:
         if not source.counts.done:
@@ -107,7 +108,7 @@ def summarize(
         name=name,
         by=finding.by,
         rule=query.rule,
-        complete=query.complete,
+        complete=not partial,
         counts=source.counts,
         rows=table.to_dicts(),
         verdict=finding.verdict,

@@ -50,14 +50,14 @@ def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
     if not names:
         return f"{caption}\n".encode()
     columns = "".join("l" if table.schema[name] == pl.String else "r" for name in names)
-    head = [r"\toprule", _tex_row([name.replace("_", " ") for name in names]), r"\midrule"]
+    head = [r"\toprule", " & ".join(map(_heading, names, columns)) + r" \\", r"\midrule"]
     body = [_tex_row([_cell(row, name, summary.by) for name in names]) for row in summary.rows]
     if len(body) <= LONGEST_FLOAT:
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{caption}}}",
+            rf"\caption{{{caption}}}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             *head,
@@ -80,6 +80,13 @@ def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
             r"\end{longtable}}",
         ]
     return "\n".join([*lines, ""]).encode()
+
+
+def _heading(name: str, alignment: str) -> str:
+    """In two lines, since most names are wider than their numbers."""
+    first, _, last = name.rpartition("_")
+    lines = r"\\".join(_tex(line.replace("_", " ")) for line in (first, last) if line)
+    return rf"\shortstack[{alignment}]{{{lines}\strut}}"
 
 
 def _cell(row: dict[str, Scalar], name: str, by: list[str]) -> str:

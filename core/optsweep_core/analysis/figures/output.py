@@ -28,6 +28,7 @@ STYLE: dict[Any, Any] = {
     "text.color": INK,
     "axes.titlesize": 8,
     "axes.titley": 1.0,
+    "axes.titlepad": 7,
     "axes.linewidth": 0.6,
     "axes.edgecolor": FAINT,
     "axes.spines.top": False,

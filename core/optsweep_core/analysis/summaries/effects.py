@@ -89,9 +89,7 @@ def _with_values(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.Data
 
 
 def _whole_seeds(query: Query, runs: pl.DataFrame) -> pl.DataFrame:
-    """Where runs are missing, those of the seeds that hold a full grid."""
-    if query.complete:
-        return runs
+    """The runs of the seeds that hold a full grid, which a filter on results also breaks."""
     methods = [name for name in query.factors if name in ("optimizer", *STEP_FACTORS)]
     models = [name for name in query.factors if name in ("model", *NETWORK_FACTORS)]
     data = [[name] for name in query.factors if name not in (*methods, *models)]
@@ -99,11 +97,11 @@ def _whole_seeds(query: Query, runs: pl.DataFrame) -> pl.DataFrame:
     whole = runs.filter(pl.len().over("seed") == full)
     if whole.is_empty():
         raise Unanswerable(
-            "Refused: the runs that are done form no full grid, so the factors' effects cannot be "
-            "told apart. Wait for the rest, retry any that failed, or filter to a finished part."
+            "Refused: these runs form no full grid, so the factors' effects cannot be told apart. "
+            "Wait for unfinished runs, retry failed ones, and filter by factors alone."
         )
     if left_out := runs.height - whole.height:
-        query.notes.append(f"{counted(left_out, 'run')} of unfinished seeds left out.")
+        query.notes.append(f"{counted(left_out, 'run')} of incomplete seeds left out.")
     return whole
 
 
