@@ -5,7 +5,7 @@ import time
 import psutil
 
 from tests.service.stage import LEASE, Stage, has_ended
-from tests.support.lab import SMALL, kill_tree
+from tests.support.lab import SMALL, kill_tree, tree
 from tests.support.programs import until
 
 STALE = "result discarded: the run is no longer ours"
@@ -46,6 +46,17 @@ def test_runs_outlive_the_killing_of_every_worker_with_its_children(stage):
         kill_tree(parent)
     stage.restore()
     assert sorted(stage.ending(sweep)) == [("done", 1, 0), ("done", 2, 1), ("done", 2, 1)]
+
+
+def test_no_slot_outlives_a_celery_worker_that_is_killed(servers, stage):
+    sweep = stage.play("many_steps")
+    (slot,) = stage.actors()
+    (parent,) = [parent for parent in stage.parents() if parent.pid == slot.ppid()]
+    processes = tree(parent)
+    parent.kill()
+    parent.wait()
+    until(lambda: all(map(has_ended, processes)), what="every process to end")
+    assert stage.ending(sweep) == [("done", 2, 1)]
 
 
 def test_a_step_that_outlasts_the_lease_keeps_it(stage):

@@ -13,12 +13,16 @@ def queue_name(device_kind: str) -> str:
 
 
 def create_celery(settings: Settings) -> Celery:
-    if not (settings.broker_url or "").startswith(("redis://", "rediss://")):
+    if not (url := settings.broker_url or "").startswith(("redis://", "rediss://")):
         fix = "Set it, as for the server, to a URL such as redis://localhost:6379/0"
         raise Invalid("it is not a Redis URL", field="OPTSWEEP_BROKER_URL", fix=fix)
+    if any(mark in url.partition("://")[2].rpartition("@")[0] for mark in "/?#"):
+        # The URL would be cut inside the password, and a part of that would reach the log.
+        fix = "Percent-encode it, or give it as OPTSWEEP_BROKER_PASSWORD"
+        raise Invalid("its password holds /, ? or #", field="OPTSWEEP_BROKER_URL", fix=fix)
     app = Celery("optsweep")
     app.conf.update(
-        broker_url=settings.broker_url,
+        broker_url=url,
         broker_password=settings.broker_password,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,

@@ -46,6 +46,8 @@ def run_worker(settings: Settings, device: str, concurrency: int) -> int:
         "parent": os.getpid(),
     }
     os.environ.update(ONE_THREAD)
+    # If we are killed, a helper process of the pool would say in plain text that it cleans up.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:semaphore_tracker")
     with closing(Database(settings)) as db:
         _await_schema(db)
         worker = app.Worker(

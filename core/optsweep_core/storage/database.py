@@ -57,6 +57,9 @@ class Database:
             arguments = {"timeout": BUSY_SECONDS}
             setup = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON"]
         elif url.get_backend_name() in ("postgres", "postgresql"):
+            if "@" in (url.host or ""):  # The rest of the password would be logged as a host.
+                fix = "Write it as %40, or give the password as PGPASSWORD"
+                raise Invalid("its password holds an @", field="OPTSWEEP_DATABASE_URL", fix=fix)
             url = url.set(drivername="postgresql+psycopg")
             arguments = {"connect_timeout": 5, "keepalives_idle": 15, "tcp_user_timeout": 30_000}
             setup = [
