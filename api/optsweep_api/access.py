@@ -1,6 +1,5 @@
 """Decides who is calling, and refuses a request before its body is read."""
 
-import ipaddress
 import secrets
 from urllib.parse import quote, urlsplit
 
@@ -12,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from optsweep_api.problems import problem_response
 from optsweep_api.services import Services
 from optsweep_core.domain.errors import Forbidden, Unauthorized, UserError
+from optsweep_core.domain.hosts import is_loopback
 from optsweep_core.domain.users import LOCAL_USER, User
 from optsweep_core.storage import tokens
 from optsweep_core.storage.database import OUTAGE
@@ -19,13 +19,6 @@ from optsweep_core.storage.database import OUTAGE
 COOKIE = "optsweep_token"
 SIGN_IN = "/sign-in"
 STATIC = "/static/"
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def token_holder(services: Services, secret: str) -> User | None:

@@ -1,6 +1,5 @@
 """HTTP to one server: outlasts its restarts, and raises its refusals as the errors they were."""
 
-import ipaddress
 import logging
 import time
 from functools import cache
@@ -10,6 +9,7 @@ import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from optsweep_core.domain.errors import Invalid, Unavailable, UserError
+from optsweep_core.domain.hosts import is_loopback
 from optsweep_core.domain.replies import Problem
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Connection:
             timeout=TIMEOUT,
             transport=transport,
             # A proxy cannot reach this machine's loopback, and must not see its token.
-            trust_env=not _is_loopback(url.host),
+            trust_env=not is_loopback(url.host),
         )
 
     def close(self) -> None:
@@ -122,15 +122,8 @@ def _parse_url(server: str) -> httpx2.URL:
     except httpx2.InvalidURL as error:
         raise Invalid(f"it is not a URL: {error}", field="server") from None
     # Guessing http for another machine would send the token in the clear.
-    schemeless = "://" not in server and not _is_loopback(url.host)
+    schemeless = "://" not in server and not is_loopback(url.host)
     if schemeless or url.scheme not in ("http", "https") or not url.host:
         fix = "Write it as https://HOST or http://HOST:PORT"
         raise Invalid("it is not an HTTP URL", field="server", fix=fix)
     return url
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

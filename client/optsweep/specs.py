@@ -58,15 +58,15 @@ class SpecText:
                 fix = "Name one, as in `dataset: wine.csv`, relative to the spec"
                 raise Invalid("the spec has no data file for it", field=min(options), fix=fix)
             return self
-        names = [
-            upload(file[0], file[1] | dict(options)) if file else entry
-            for entry, file in zip(entries, files, strict=True)
-        ]
+        names = []
+        for entry, file in zip(entries, files, strict=True):
+            names.append(upload(file[0], file[1] | dict(options)) if file else entry)
         document = self.document | {"dataset": names if isinstance(given, list) else names[0]}
         return SpecText(_json(document), document, self.folder)
 
     def _data_file(self, entry: object) -> tuple[Path, dict[str, Any]] | None:
-        options = dict(entry) if isinstance(entry, dict) else {"file": entry}
+        keys = entry if isinstance(entry, dict) else {"file": entry}
+        options = {str(key): value for key, value in keys.items()}
         name = options.pop("file", None)
         if isinstance(name, str) and os.path.isfile(path := self.folder / _expanded(name)):  # noqa: PTH113 - never raises
             return path, options

@@ -4,6 +4,7 @@ A module that declares commands imports only typer at its top, so that `--help` 
 What a command needs, it imports when it runs.
 """
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -73,6 +74,9 @@ def main() -> None:
         if error.filename is None:
             raise
         _fail(f"{os.fsdecode(error.filename)}: {error.strerror}.", REFUSED)
+    finally:
+        # Spares the exit a search of every library for garbage.
+        gc.freeze()
 
 
 def _fail(message: str, status: int) -> None:

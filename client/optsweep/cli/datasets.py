@@ -23,12 +23,8 @@ def datasets(context: typer.Context, server: Server = None, as_json: Json = Fals
     """List, upload, show and delete data sets."""
     if context.invoked_subcommand is None:
         list_(server, as_json)
-    else:
-        # These options mean the same before the subcommand as after it.
-        given = {"server": server, "as_json": as_json}
-        context.default_map = {context.invoked_subcommand: given}
-        if server:
-            os.environ["OPTSWEEP_SERVER"] = server
+    elif as_json or (server or None) != (os.environ.get("OPTSWEEP_SERVER") or None):
+        context.fail(f"Put --server and --json after `{context.invoked_subcommand}`.")
 
 
 @app.command("list")

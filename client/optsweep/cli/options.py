@@ -1,5 +1,6 @@
 """The arguments that commands share, and the client that they lead to."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -82,6 +83,8 @@ def connect(
     plugins: Sequence[Path] | None = None,
     gpus: Callable[[], bool] = bool,
 ) -> "AbstractContextManager[Client]":
+    # A command is mostly imports, which make many objects and no garbage.
+    gc.set_threshold(200_000)
     if not server:
         from optsweep.embedded import local
 

@@ -42,17 +42,17 @@ def local_server(pool: LocalPool | None = None, *, gpus: bool = False) -> Iterat
         services = Services(settings, db, own_token=token, pool=pool.name if pool else None)
         server = HttpServer(services)
         if pool:
-            threading.Thread(target=warm_up, daemon=True).start()
             pool.start(settings, gpus=gpus)
         stack.enter_context(chores(services, pool))
-        listener = stack.enter_context(bind("127.0.0.1", 0))
+        listener = bind("127.0.0.1", 0)
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}", token
         finally:
             server.should_exit = True
-            thread.join(1.0)
+            # Its threads have run native code, and one that ends after the interpreter crashes it.
+            thread.join()
 
 
 class LocalClient(Client):
@@ -61,6 +61,12 @@ class LocalClient(Client):
     def __init__(self, url: str, token: str, pool: LocalPool | None) -> None:
         super().__init__(url, token)
         self._pool = pool
+        self._warming = threading.Thread(target=warm_up)
+
+    def close(self) -> None:
+        super().close()
+        if self._warming.is_alive():
+            self._warming.join()
 
     def submit(self, spec: SpecLike, *, idempotency_key: str | None = None) -> Sweep:
         sweep = super().submit(spec, idempotency_key=idempotency_key)
@@ -74,6 +80,9 @@ class LocalClient(Client):
     def _follow(self, sweep: SweepLike, deadline: float, *, lively: bool) -> Iterator[Sweep]:
         if self._pool:
             self._pool.wake(sweep.id if isinstance(sweep, Sweep) else int(sweep))
+            # Figures are likely to be next, and until the runs end this process is idle.
+            if self._warming.ident is None:
+                self._warming.start()
         served_at = time.monotonic()
         for latest in super()._follow(sweep, deadline, lively=lively):
             if not (self._pool and latest.blocked) or latest.counts.running:

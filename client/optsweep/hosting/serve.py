@@ -3,16 +3,16 @@
 import gc
 import signal
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import structlog
 
 from optsweep.hosting.configuration import migrated_database, read_settings
 from optsweep.hosting.station import HttpServer, bind, chores
-from optsweep_api.access import is_loopback
 from optsweep_api.services import Services
 from optsweep_core.analysis.registry import warm_up
+from optsweep_core.domain.hosts import is_loopback
 from optsweep_core.logs import configure_logging
 from optsweep_core.storage import control, tokens
 from optsweep_worker.local_pool import LocalPool
@@ -41,7 +41,7 @@ def serve(host: str, port: int, workers: int) -> None:
         if pool:
             pool.start(settings, gpus=True)
         stack.enter_context(chores(services, pool, dispatch=bool(settings.broker_url)))
-        threading.Thread(target=warm_up, daemon=True).start()
+        stack.enter_context(ThreadPoolExecutor(1)).submit(warm_up)
 
         if services.exposed and not tokens.any_made(db):
             log.warning("every call needs a token: run `optsweep token create NAME --admin`")

@@ -1,0 +1,32 @@
+"""Commands on a data folder, alone and beside a server."""
+
+import json
+
+from tests.support.lab import SMALL, Lab
+
+
+def test_a_server_takes_up_a_local_submit_and_honours_local_tokens(command, tmp_path, monkeypatch):
+    submitted = command("submit", "-", stdin=json.dumps(SMALL).encode())
+    assert "No worker is alive" in submitted.err
+    assert "optsweep serve" in submitted.err
+    assert "blocked" in command("list").out
+
+    (secret,) = command("token", "create", "ada").out.splitlines()
+    with Lab(tmp_path / "data", workers=1) as lab:
+        assert "OPTSWEEP_TOKEN" in command("list", "--server", lab.url, status=4).err
+        monkeypatch.setenv("OPTSWEEP_TOKEN", secret)
+        assert command("watch", 1, "--server", lab.url, "--json").json["state"] == "done"
+        assert "belongs to 'local'" in command("delete", 1, "--server", lab.url, status=4).err
+
+        listing = command("token", "list").out
+        assert "ada" in listing
+        assert secret not in listing
+        command("token", "revoke", "ada")
+        command("list", "--server", lab.url, status=4)
+    command("token", "revoke", "ada", status=3)
+    assert command("token", "list", "--json").json[0]["revoked_at"]
+
+
+def test_a_bad_setting_is_named(command, monkeypatch):
+    monkeypatch.setenv("OPTSWEEP_LEASE_SECONDS", "soon")
+    assert "OPTSWEEP_LEASE_SECONDS" in command("list", status=2).err
