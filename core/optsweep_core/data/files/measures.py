@@ -59,7 +59,8 @@ def _balanced(part: Floats) -> Floats:
     """Transposed, less what the intercept spans, and in units that cannot sway the rank."""
     shifted = part - part[0]
     scale = np.abs(shifted).max(axis=0)
-    return (shifted / np.where(scale, scale, 1)).T
+    shifted /= np.where(scale, scale, 1)
+    return shifted.T
 
 
 def main(width: int) -> None:
