@@ -8,14 +8,12 @@ from typing import IO
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from optsweep_core.data.factorize import Measured, measure, triangle
+from optsweep_core.data.factorize import Measured, measure
 from optsweep_core.data.files.sheets import Floats
-from optsweep_core.data.inverse import invert
 from optsweep_core.domain.errors import TooLarge
 
 # scipy's factorizations hold the GIL, for a time cubic in the table's shorter side.
 LONGEST_SIDE_IN_PROCESS = 600
-COLUMNS_AT_ONCE = 512
 
 
 def map_table(file: IO[bytes], width: int) -> Floats:
@@ -39,28 +37,7 @@ def measure_table(table: Floats, file: IO[bytes]) -> Measured:
 def _measure(table: Floats) -> Measured:
     # Beside busy workers, BLAS threads spend most of their time waiting for each other.
     threadpool_limits(1, "blas")
-    n, width = table.shape
-    if n >= width:
-        return measure(table)
-    # The Hessian is singular, and its rank and L follow from n × n matrices, with no wide copy.
-    X = table[:, :-1]
-    parts = [
-        X[:, start : start + COLUMNS_AT_ONCE] for start in range(0, width - 1, COLUMNS_AT_ONCE)
-    ]
-    gram = np.ones((n, n))
-    for part in parts:
-        gram += part @ part.T
-    smoothness = float(2 / n * np.linalg.eigvalsh(gram)[-1])
-    upper = triangle(map(_balanced, parts), width - 1, n)
-    return Measured(1 + len(invert(upper, np.zeros(n)).fitted), None, smoothness)
-
-
-def _balanced(part: Floats) -> Floats:
-    """Transposed, less what the intercept spans, and in units that cannot sway the rank."""
-    shifted = part - part[0]
-    scale = np.abs(shifted).max(axis=0)
-    shifted /= np.where(scale, scale, 1)
-    return shifted.T
+    return measure(table)
 
 
 def main(width: int) -> None:
