@@ -123,7 +123,7 @@ def results(lab, sweeps):
 
 def main():
     with service() as (lab, faults):
-        calm_seconds, calm = timed(lambda: lab.wait(submit(lab, 0, SWEEPS), 300)["id"])
+        calm_seconds, calm = timed(lambda: lab.wait(submit(lab, 0, SWEEPS), 900)["id"])
         seconds, sweeps = timed(lambda: disturb(lab, faults))
         expected, found = dict(results(lab, [calm])), results(lab, sweeps)
         counted = sum(lab.get(f"/v1/sweeps/{sweep}")["counts"]["done"] for sweep in sweeps)

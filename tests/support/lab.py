@@ -104,7 +104,8 @@ class Lab:
         return reply.json()["id"]
 
     def wait(self, sweep_id, seconds=110):
-        sweep = self.get(f"/v1/sweeps/{sweep_id}", wait=seconds)
+        path, params = f"/v1/sweeps/{sweep_id}", {"wait": seconds}
+        sweep = self.http.get(path, params=params, timeout=seconds + 30).raise_for_status().json()
         assert sweep["finished_at"], (sweep, self.log.read_text()[-3000:])
         return sweep
 
