@@ -16,6 +16,9 @@ QUIET = [
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
+    # With no card, an emulated one costs far more than drawing in software.
+    "--disable-gpu",
+    "--disable-software-rasterizer",
 ]
 
 

@@ -89,7 +89,7 @@ def test_a_sweep_is_started_watched_regrouped_and_a_run_opened(page, lab):
 
 def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     db = guarded.db
-    sweep_id = stored.accept(db, seed=[0, 1, 2])
+    sweep_id = stored.accept(db, owner="ada", seed=[0, 1, 2])
     claim = stored.claimer(db, sweep_id)
     sign_in(page, guarded, "ada", f"/sweeps/{sweep_id}?by=seed")
     expect(page.locator("#blocked")).to_contain_text("worker")
@@ -194,10 +194,24 @@ def test_no_page_is_wider_than_a_phone(page, lab):
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
 
 
-def test_the_api_reference_runs_its_example(page):
+def test_the_api_reference_runs_its_examples_as_they_stand(page):
+    def call(method, path):
+        block = page.locator(f".opblock-{method}:has([data-path='{path}'])")
+        block.locator(".opblock-summary-control").click()
+        return block
+
+    def reply(block):
+        block.locator(".execute").click()
+        return block.locator(".live-responses-table")
+
     page.goto("/docs")
-    plan = page.locator(".opblock", has=page.locator("[data-path='/v1/sweeps/plan']"))
-    plan.locator(".opblock-summary-control").click()
+    plan = call("post", "/v1/sweeps/plan")
     expect(plan.locator("textarea")).to_have_value(re.compile("condition_number"))
-    plan.get_by_role("button", name="Execute").click()
-    expect(plan.locator(".live-responses-table")).to_contain_text(re.compile(r'"total": \d+'))
+    expect(reply(plan)).to_contain_text('"warnings"')
+    preset = call("get", "/v1/presets/{name}")
+    expect(preset.locator("input")).to_have_value("paper")
+    expect(reply(preset)).to_contain_text('"divergence_threshold"')
+    upload = call("post", "/v1/datasets")
+    file = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,2.1\n2,3.9\n3,6.2\n"}
+    upload.locator("[type=file]").set_input_files(file)
+    expect(reply(upload)).to_contain_text('"n_samples": 3')

@@ -57,5 +57,5 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
 
 
 def redirect(target: str) -> RedirectResponse:
-    """After a form, so that a reload does not post it again."""
+    """With 303, so that a form is never posted again."""
     return RedirectResponse(target, 303)

@@ -1,11 +1,9 @@
 """What a sweep's page is set to show. All of it is in the URL, under the API's own names."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from anyio import to_thread
 from starlette.requests import Request
 
 from optsweep_api.services import Services
@@ -74,25 +72,17 @@ class FilterControl:
     example: str
 
 
-async def filter_controls(
+def filter_controls(
     services: Services, sweep: Sweep, view: View, always: Iterable[str]
 ) -> list[FilterControl]:
     """One for each varied factor, and for any other filter in the URL, so that none acts unseen."""
-    key = f"levels {sweep.id}"
-    if (content := services.cache.get(key)) is None:
-        content = await to_thread.run_sync(_levels, services, sweep, limiter=services.heavy)
-        services.cache.put(key, content)
-    levels: dict[str, list[Scalar]] = json.loads(content)
+    names = sorted(sweep.varied, key=lambda name: not name.startswith("optimizer"))
+    with services.db.connect() as connection:
+        selection = Selection(connection, sweep.id, {})
+        levels = {name: selection.levels(name, MOST_BOXES + 1) for name in names}
     for name in (*always, *dict(view.filters.pairs)):
         levels.setdefault(name, list(FILTER_RULES[name].choices) if name in FILTER_RULES else [])
     return [_control(name, found, view.only(name)) for name, found in levels.items()]
-
-
-def _levels(services: Services, sweep: Sweep) -> bytes:
-    with services.db.connect() as connection:
-        selection = Selection(connection, sweep.id, {})
-        names = sorted(sweep.varied, key=lambda name: not name.startswith("optimizer"))
-        return json.dumps({name: selection.levels(name, MOST_BOXES + 1) for name in names}).encode()
 
 
 def _control(name: str, levels: list[Scalar], given: View) -> FilterControl:

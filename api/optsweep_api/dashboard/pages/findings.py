@@ -52,7 +52,6 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
         query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
 
     answers = [await _ask(services, sweep, info, query) for info in chosen]
-    controls = await filter_controls(services, sweep, view, ["outcome"])
 
     def respond() -> Response:
         return sweep_page(
@@ -68,7 +67,7 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
             by=by,
             rules=list(RULES),
             parameters={key: _offered(choices, sweep) for key, choices in parameters.items()},
-            controls=controls,
+            controls=filter_controls(services, sweep, view, ["outcome"]),
         )
 
     return await to_thread.run_sync(respond)

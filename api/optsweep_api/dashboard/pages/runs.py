@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, Literal
 
-from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
 from optsweep_api.dashboard.pages.sweeps import sweep_page
@@ -28,36 +27,29 @@ MEASURES = ("final_loss", "relative_gap", "data_passes", "seconds")
 
 
 @router.get("/sweeps/{sweep_id}/runs")
-async def list_runs(
+def list_runs(
     sweep: Stored,
     request: Request,
     services: Shared,
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> Response:
-    view = View.of(request)
-    controls = await filter_controls(services, sweep, view, ["outcome", "state"])
-    factors = ["optimizer", *(n for n in sweep.varied if n in FACTORS and n != "optimizer")]
-
-    def respond() -> Response:
-        table = problem = None
-        try:
-            table = _table(services, sweep, view, number)
-        except Invalid as error:
-            problem = describe(error)
-        return sweep_page(
-            request,
-            services,
-            sweep,
-            "runs",
-            problem.status if problem else 200,
-            table=table,
-            problem=problem,
-            controls=controls,
-            factors=factors,
-            measures=MEASURES,
-        )
-
-    return await to_thread.run_sync(respond, limiter=services.heavy)
+    view, table, problem = View.of(request), None, None
+    try:
+        table = _table(services, sweep, view, number)
+    except Invalid as error:
+        problem = describe(error)
+    return sweep_page(
+        request,
+        services,
+        sweep,
+        "runs",
+        problem.status if problem else 200,
+        table=table,
+        problem=problem,
+        controls=filter_controls(services, sweep, view, ["outcome", "state"]),
+        factors=["optimizer", *(n for n in sweep.varied if n in FACTORS and n != "optimizer")],
+        measures=MEASURES,
+    )
 
 
 def _table(services: Services, sweep: Sweep, view: View, number: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from optsweep_api.dashboard.rendering import page
+from optsweep_api.dashboard.rendering import page, redirect
 from optsweep_api.dependencies import Shared
 from optsweep_api.routes.service import list_workers
 
@@ -17,3 +17,9 @@ def workers(request: Request, services: Shared) -> Response:
 @router.get("/docs")
 def docs(request: Request) -> Response:
     return page(request, "docs")
+
+
+@router.get("/favicon.ico")
+def icon() -> Response:
+    """A browser asks for this when it shows a figure alone."""
+    return redirect("/static/logo.svg")
