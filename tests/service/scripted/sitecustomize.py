@@ -10,12 +10,16 @@ import fcntl
 import os
 import signal
 import sys
+import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
 MEGABYTE = 2**20
 kept = []
+# Frozen by chance with SQLite's lock in its keeper's hands, a slot would be killed.
+keeper_writing = threading.Lock()
 
 
 def many_steps(gate, should_stop):
@@ -70,7 +74,7 @@ def freeze_before_finishing(gate, _):
 
 
 def freeze_while_finishing(gate, _):
-    freeze_once(gate, attempts, "tally")
+    freeze_once(gate, attempts, "tally_values")
 
 
 def freeze_once(gate, module, name):
@@ -79,10 +83,19 @@ def freeze_once(gate, module, name):
 
     def frozen(*arguments, **options):
         setattr(module, name, original)
-        signal.raise_signal(signal.SIGSTOP)
+        with keeper_writing if name == "finish" else nullcontext():
+            signal.raise_signal(signal.SIGSTOP)
         return original(*arguments, **options)
 
     setattr(module, name, frozen)
+
+
+def as_keepers_write(write):
+    def guarded(*arguments):
+        with keeper_writing:
+            return write(*arguments)
+
+    return guarded
 
 
 def script_of(factors):
@@ -112,8 +125,9 @@ if any("local_process" in word or "spawn_main" in word for word in sys.orig_argv
 
     from sqlalchemy.exc import OperationalError
 
-    from optsweep_core.storage import attempts, claims
+    from optsweep_core.storage import attempts, claims, workers
     from optsweep_core.training import executor
 
     execute, executor.Executor.execute = executor.Executor.execute, scripted_execute
     claim, claims.claim = claims.claim, scripted_claim
+    attempts.renew, workers.report = map(as_keepers_write, (attempts.renew, workers.report))
