@@ -39,7 +39,9 @@ def open_delimited(file: IO[bytes], encoding: str, options: UploadOptions, limit
             while piece := lines.read(text.PIECE):
                 numbers = np.arange(before, lines.count) + 1
                 last_line = piece[piece.rfind(b"\n", 0, -1) + 1 :].decode()
-                if TOTAL.match(last_line[:100]) or last_line.count('"') % 2:
+                # A run of spaces is one separator, where polars would see empty fields.
+                aligned = layout.separator == " " and b"  " in piece
+                if aligned or TOTAL.match(last_line[:100]) or last_line.count('"') % 2:
                     block = None
                 elif len(layout.names) > WIDE:
                     block = _read_wide(piece, numbers, layout, columns)
