@@ -1,12 +1,16 @@
 """Writes to a terminal, where users' text must stay text."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
 
 from rich.console import Console
 from rich.text import Text
 
 from optsweep_core.domain.replies import Sweep
+
+BAR_WIDTH = 24
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -30,38 +34,39 @@ def tally(sweep: Sweep) -> str:
 
 @contextmanager
 def progress_bar(screen: Console) -> Iterator[Callable[[Sweep], None]]:
-    """Yields a function to call with each state of a sweep. A log gets a line for each tenth."""
-    from rich import progress
+    """Yields a function to call with each state of a sweep. A log gets a line for each tenth.
 
+    The bar is one line that is written over, which a notebook shows too. Rich's own bar shows
+    nothing there without ipywidgets.
+    """
     live = screen.is_interactive or screen.is_jupyter
-    bar = progress.Progress(
-        progress.BarColumn(bar_width=30),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        console=screen,
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    )
-    task = bar.add_task("")
-    tenths, blocked = 0, None
+    began, tenths, blocked, drawn = time.monotonic(), 0, None, ""
+
+    def draw(line: str) -> None:
+        nonlocal drawn
+        if line or drawn:
+            print(f"\r{line:{len(drawn)}}", end="" if line else "\r", file=screen.file, flush=True)
+        drawn = line
 
     def show(sweep: Sweep) -> None:
         nonlocal tenths, blocked
         ended = sweep.total - sweep.counts.pending - sweep.counts.running
         if sweep.blocked and sweep.blocked != blocked:
+            draw("")
             screen.print(literal(sweep.blocked, "yellow"))
         blocked = sweep.blocked
         if live:
-            bar.update(task, total=sweep.total, completed=ended, description=tally(sweep))
-            bar.start()
-            bar.refresh()
+            bar = ("█" * (BAR_WIDTH * ended // sweep.total)).ljust(BAR_WIDTH, "░")
+            elapsed = timedelta(seconds=int(time.monotonic() - began))
+            line = f"{bar} {100 * ended // sweep.total:3}% {elapsed} {tally(sweep)}"
+            draw(line[: screen.width - 1])
         elif tenths < (tenths := 10 * ended // sweep.total) and not sweep.ended:
-            screen.print(f"{ended:,}/{sweep.total:,} runs: {tally(sweep)}")
+            print(f"{ended:,}/{sweep.total:,} runs: {tally(sweep)}", file=screen.file, flush=True)
 
     try:
         yield show
     finally:
-        if live:
-            bar.stop()
+        # A terminal that was closed cannot be written to, and that must not hide the reason.
+        with suppress(OSError):
+            if drawn:
+                print(file=screen.file)

@@ -1,13 +1,16 @@
 import base64
+import io
 import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from rich.console import Console
 
 import optsweep
 from optsweep import Conflict, Invalid, NotFound
+from optsweep.terminal import progress_bar
 from tests.support.lab import SMALL
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -135,3 +138,15 @@ def test_a_spec_uploads_its_file_and_warns_of_what_was_left_out(client):
 def test_a_misspelt_upload_option_is_named(client):
     with pytest.raises(Invalid, match="'exclude'"):
         client.upload(EXAMPLES / "beams.csv", "deflection_mm", exlude="material")
+
+
+def test_a_terminal_gets_a_bar_that_is_written_over(grid):
+    screen = Console(file=io.StringIO(), force_interactive=True, width=80)
+    half = grid.counts.model_copy(update={"done": 6, "pending": 6})
+    with progress_bar(screen) as show:
+        show(grid.model_copy(update={"counts": half}))
+        show(grid)
+    _, first, last = screen.file.getvalue().split("\r")
+    assert first.count("█") == first.count("░")
+    assert "100%" in last
+    assert len(last) > len(first)

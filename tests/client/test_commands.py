@@ -153,3 +153,13 @@ def test_optimizers_presets_and_workers_are_listed(remote):
     copy = remote("presets", "paper").out.encode()
     assert remote("plan", "-", "--json", stdin=copy).json["total"] == 324
     assert remote("workers").out.count(" cpu ") == len(remote("workers", "--json").json)
+
+
+@pytest.mark.parametrize("name", ["cost", "best-lr"])
+def test_a_narrow_terminal_breaks_no_word_or_number(remote, grid, monkeypatch, name):
+    whole = set(remote("summary", grid.id, name).out.replace("─", "").split())
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "50")
+    narrow = re.sub(r"\x1b\[[\d;]*m", "", remote("summary", grid.id, name).out)
+    assert max(map(len, narrow.splitlines())) <= 50
+    assert set(narrow.replace("─", "").split()) == whole

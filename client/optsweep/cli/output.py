@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console, RenderableType
+from rich.measure import Measurement
 from rich.padding import Padding
 from rich.table import Table
 
@@ -18,6 +19,7 @@ from optsweep.terminal import console, literal
 # Drawing a row takes about a millisecond, and nobody reads this many.
 MOST_ROWS = 1000
 UNBOUNDED = 10_000
+GAP = 2
 
 
 def _screen(*, stderr: bool = False) -> Console:
@@ -43,20 +45,52 @@ def show_json(value: Any) -> None:
 
 
 def show_table(
-    headers: Sequence[str], rows: Sequence[Sequence[object]], *, numbers: Iterable[int] = ()
+    headers: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    *,
+    numbers: Iterable[int] = (),
+    keys: int = 1,
 ) -> None:
-    """`numbers` are the places of the columns to align on the right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    right = set(numbers)
-    for place, header in enumerate(headers):
-        table.add_column(
-            literal(header), justify="right" if place in right else "left", overflow="fold"
-        )
-    for row in rows[:MOST_ROWS]:
-        table.add_row(*(literal("" if cell is None else str(cell)) for cell in row))
-    show(table)
+    """`numbers` are the places of the columns to align on the right.
+
+    No word or number is ever broken. A table that is too wide for that is shown in parts,
+    each with the first `keys` columns.
+    """
+    screen, right = _screen(), set(numbers)
+    lines = [
+        [literal("" if x is None else str(x)) for x in row] for row in (headers, *rows[:MOST_ROWS])
+    ]
+    columns = list(zip(*lines, strict=True))
+    least = [max(Measurement.get(screen, screen.options, x).minimum for x in c) for c in columns]
+    parts = [list(range(keys))]
+    for place in range(keys, len(headers)):
+        if parts[-1][keys:] and _span(least[i] for i in (*parts[-1], place)) > screen.width:
+            parts.append(list(range(keys)))
+        parts[-1].append(place)
+    for part in parts:
+        widths = {i: least[i] for i in part}
+        # Spare room goes to whole cells before whole headers, and to the cheapest first.
+        for first in (1, 0):
+            wanted = {i: max((x.cell_len for x in columns[i][first:]), default=0) for i in part}
+            for i in sorted(part, key=lambda i: wanted[i] - widths[i]):
+                widths[i] += max(
+                    0, min(wanted[i] - widths[i], screen.width - _span(widths.values()))
+                )
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+        for i in part:
+            side: Any = "right" if i in right else "left"
+            table.add_column(lines[0][i], justify=side, overflow="fold", max_width=widths[i])
+        for line in lines[1:]:
+            table.add_row(*(line[i] for i in part))
+        if part is not parts[0]:
+            screen.print()
+        screen.print(table)
     if len(rows) > MOST_ROWS:
         show(f"... and {len(rows) - MOST_ROWS:,} more rows, which --json gives.")
+
+
+def _span(widths: Iterable[int]) -> int:
+    return sum(width + GAP for width in widths) - GAP
 
 
 def show_fields(fields: dict[str, object]) -> None:

@@ -53,8 +53,8 @@ def choose_views(sweep: Sweep) -> tuple[list[View], list[View]]:
     figures += [View("best-lr")] if rates else []
     figures += [View("stability-map")] if rates and others else []
     figures += [View("profile")] if others and "optimizer" in sweep.varied else []
-    figures += [View("scaling")] if "condition_number" in factors else []
-    return [outcomes, cost, loss[0], *divergence], figures
+    scaling = [View("scaling")] if "condition_number" in factors else []
+    return [outcomes, cost, loss[0], *divergence, *scaling], figures + scaling
 
 
 def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
@@ -68,16 +68,16 @@ def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
 def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) -> None:
     tables, figures = choose_views(sweep) if sweep.counts.done else ([], [])
     found = {view.name: client.findings(sweep, view.summary, by=view.by) for view in tables}
-    if not as_json:
-        _heading(f"Sweep {sweep.id}, {sweep.name}: {counted(sweep.total, 'run')}, {tally(sweep)}")
-        _show_findings(list(found.values()))
     files = {"runs.csv": client.export(sweep)}
     for view in figures:
         files[f"{view.name}.png"] = client.figure(sweep, view.summary, by=view.by).content
+    # The files come first, since a pipe such as `| head` ends the command at any print.
     written = folder.write(out, sweep, files)
     if as_json:
         show_json({"sweep": sweep, "summaries": found, "out": written, "files": list(files)})
     else:
+        _heading(f"Sweep {sweep.id}, {sweep.name}: {counted(sweep.total, 'run')}, {tally(sweep)}")
+        _show_findings(list(found.values()))
         show(f"\nWrote {written}/: {', '.join(files)}")
 
 
@@ -96,7 +96,13 @@ def _show_findings(summaries: list[Summary]) -> None:
         elif summary.name == "outcomes":
             _show_crossed("Runs", rows, "outcome", lambda row: f"{row['count']:,}")
         elif summary.name == "final-loss":
-            _show_crossed("Median final loss", rows, summary.by[-1], median)
+            _show_crossed(
+                "Median final loss of runs that did not diverge,", rows, summary.by[-1], median
+            )
+        elif summary.name == "scaling":
+            if any(row["exponent"] is not None for row in rows):
+                _heading("Cost against κ")
+                show(summary.verdict or "")
         else:
             disputed = any(row["disputed"] for row in rows)
             if summary.by[1:] and any(row["diverged"] for row in rows):
@@ -135,7 +141,7 @@ def _show_crossed(title: str, rows: list[Row], factor: str, cell: Callable[[Row]
     """A line for each optimizer and a column for each level, or the reverse if that fits better."""
     lines = list(dict.fromkeys(row["optimizer"] for row in rows))
     if factor == "optimizer":
-        _heading(title)
+        _heading(f"{title} by optimizer")
         return show_table([factor, ""], [[row[factor], cell(row)] for row in rows], numbers=[1])
     symbol = SYMBOLS.get(factor, factor)
     levels = list(dict.fromkeys(row[factor] for row in rows))

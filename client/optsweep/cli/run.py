@@ -73,7 +73,7 @@ def _run_to_the_end(
         for warning in warnings:
             remark(re.split(r"[.:](?: |$)", warning.message)[0] + ".", label="-")
         return client.wait(sweep)
-    except (SystemExit, UserError) as stop:
+    except (SystemExit, OSError, UserError) as stop:
         # A server that is out of reach keeps the sweep, for `optsweep watch` to find again.
         if sweep and not (isinstance(stop, UserError) and remote):
             with signals.held(), suppress(OSError):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optsweep.cli.output import moment_text, remark, show, show_fields, show_indented, show_table
+from optsweep.cli.output import moment_text, remark, show, show_fields, show_table
 from optsweep.client import Client
 from optsweep.specs import SpecText
 from optsweep.terminal import tally
@@ -62,18 +62,20 @@ def remark_failures(client: Client, sweep: Sweep) -> None:
 
 
 def show_summary(summary: Summary) -> None:
-    """An interval shares its estimate's cell, and a column with no value is left out."""
+    """An interval, or a time's basis, shares its estimate's cell. An empty column is left out."""
     if rows := summary.rows:
-        bounds = {f"{name}_{end}" for name in rows[0] for end in ("low", "high")}
+        joined = {f"{name}_{end}" for name in rows[0] for end in ("low", "high")}
+        joined |= {"seconds_basis"} if "mean_seconds" in rows[0] else set()
         names = [
             name
             for name in rows[0]
-            if name in summary.by or (name not in bounds and any(r[name] is not None for r in rows))
+            if name in summary.by or (name not in joined and any(r[name] is not None for r in rows))
         ]
         show_table(
             [SYMBOLS.get(name) or name.replace("_", " ") for name in names],
             [[_cell(row, name, summary.by) for name in names] for row in rows],
             numbers=(i for i, name in enumerate(names) if not isinstance(rows[0][name], str)),
+            keys=sum(name in summary.by for name in names) or 1,
         )
     if summary.verdict:
         show(summary.verdict, "bold")
@@ -88,10 +90,10 @@ def _cell(row: Mapping[str, Any], name: str, by: list[str]) -> str:
     is_share = name.endswith(("_rate", "share")) and isinstance(row[name], float)
     text: Any = percent if is_share else figure_text
     low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
-    if low is None or high is None or low == high:
-        return str(text(row[name]))
     # The dash keeps an interval on one line where a cell is wrapped.
-    return f"{text(row[name])} [{text(low)}–{text(high)}]"
+    interval = None if None in (low, high) or low == high else f"[{text(low)}–{text(high)}]"
+    basis = row.get("seconds_basis") if name == "mean_seconds" else None
+    return " ".join(filter(None, [text(row[name]), interval, basis]))
 
 
 def upload_data(client: Client, spec: SpecText, options: Mapping[str, Any]) -> SpecText:
@@ -122,7 +124,7 @@ def show_dataset(dataset: Dataset) -> None:
         }
     )
     for line in _changes(dataset, len(dataset.report.columns)):
-        show_indented(f"- {line}")
+        show(f"- {line}")
 
 
 def _changes(dataset: Dataset, most_columns: int) -> list[str]:
