@@ -10,6 +10,7 @@ from optsweep_core.domain.factors import Factors
 from optsweep_core.domain.runs import Result
 from optsweep_core.domain.spec import parse_spec
 from optsweep_core.training.executor import Executor
+from tests.training.support import torch_network
 
 PEERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}
 
@@ -32,12 +33,7 @@ def execute(executor: Executor, factors: Factors) -> Result:
 def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> list:
     """Train as a careful user would, on the same batches, keeping the loss and gradient norm."""
     if factors.model == "mlp":
-        layers, inputs = [], x.shape[1]
-        for _ in range(factors.depth):
-            bend = torch.nn.Tanh() if factors.activation == "tanh" else torch.nn.ReLU()
-            layers += [torch.nn.Linear(inputs, factors.width), bend]
-            inputs = factors.width
-        model = torch.nn.Sequential(*layers, torch.nn.Linear(inputs, 1), torch.nn.Flatten(0))
+        model = torch_network(factors, x.shape[1]).append(torch.nn.Flatten(0))
         parameters = list(model.to(x).parameters())
         torch.nn.utils.vector_to_parameters(start.clone(), parameters)
     else:

@@ -60,16 +60,20 @@ class Bench:
         return self.run(table, **keys).result
 
 
+def torch_network(factors, inputs):
+    layers = []
+    for _ in range(factors.depth):
+        bend = torch.nn.Tanh() if factors.activation == "tanh" else torch.nn.ReLU()
+        layers += [torch.nn.Linear(inputs, factors.width), bend]
+        inputs = factors.width
+    return torch.nn.Sequential(*layers, torch.nn.Linear(inputs, 1))
+
+
 def torch_model(factors, table=None):
     """The run's parameters, and its loss as a function of them, from torch's own layers."""
     x, y, start = map(torch.from_numpy, problem_rows(factors, table).values())
     if factors.model == "mlp":
-        layers, inputs = [], x.shape[1]
-        for _ in range(factors.depth):
-            bend = torch.nn.Tanh() if factors.activation == "tanh" else torch.nn.ReLU()
-            layers += [torch.nn.Linear(inputs, factors.width), bend]
-            inputs = factors.width
-        model = torch.nn.Sequential(*layers, torch.nn.Linear(inputs, 1))
+        model = torch_network(factors, x.shape[1])
     else:
         model = torch.nn.Linear(x.shape[1], 1, bias=False)
     parameters = list(model.to(x.dtype).parameters())

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+import threading
 import tracemalloc
 from itertools import count
 
 import numpy as np
 import pytest
 
-from optsweep_core.data import store
+from optsweep_core.data import native, store
 from optsweep_core.data.memory import run_bytes
 from optsweep_core.training.executor import Executor, Stopped
 from tests.training.support import Bench, grid, numbers
@@ -44,6 +45,17 @@ def test_a_problem_whose_drawing_was_stopped_is_drawn_afresh(bench):
             )
     resumed = bench.executor.execute(factors, **GOAL)[0]
     assert numbers(resumed) == numbers(Bench().executor.execute(factors, **GOAL)[0])
+
+
+def test_other_threads_run_during_a_factorization():
+    """A lease is renewed by a thread, which a routine that held the GIL would starve."""
+    matrix = np.asfortranarray(np.eye(1500) + 1)
+    factorizing = threading.Thread(target=native.lapack, args=("dpotrf", "U", 1500, matrix, 1500))
+    factorizing.start()
+    seen_midway = False
+    while factorizing.is_alive():
+        seen_midway |= bool(matrix[0, 0] != 2 and matrix[-1, -1] == 2)
+    assert seen_midway
 
 
 def peak_bytes(work):

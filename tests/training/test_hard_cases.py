@@ -138,6 +138,12 @@ def test_a_penalty_that_makes_all_eigenvalues_equal_runs(bench):
         assert run.result.measured_condition_number == pytest.approx(1)
 
 
+def test_a_column_of_denormals_counts_as_zero(bench):
+    table = np.random.default_rng(0).normal(size=(9, 3)) * [1e140, 1e-320, 1]
+    result = bench.result(table, optimizer="newton")
+    assert (result.outcome, result.rank, result.measured_condition_number) == ("converged", 2, None)
+
+
 def test_an_overflow_that_torch_raises_carries_its_reason(bench):
     with pytest.raises(RuntimeError, match="overflow"):
         bench.run(optimizer="adamw", lr=1e38, dtype="float32")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import blas, eigvalsh, lapack
 
+from optsweep_core.data import native
 from optsweep_core.data.arrays import Array, Checkpoint, block_rows, blocks, carry_on
 from optsweep_core.data.design import Design, Factor, RawRows
 from optsweep_core.data.inverse import column_scales, revealed_rank
@@ -23,8 +24,23 @@ def triangle(parts: Iterable[Array], height: int, width: int) -> Array:
         return np.vstack(list(parts), dtype=np.float64)
     upper = np.zeros((width, width), order="F")
     panel = min(width, 4 if width < 64 else 32)
+    scratch = np.empty((2, panel * width))
     for part in parts:
-        upper = lapack.dtpqrt(0, panel, upper, part, overwrite_a=True, overwrite_b=True)[0]
+        block, rows = np.asfortranarray(part, np.float64), len(part)
+        native.lapack(
+            "dtpqrt",
+            rows,
+            width,
+            0,
+            panel,
+            upper,
+            width,
+            block,
+            rows,
+            scratch[0],
+            panel,
+            scratch[1],
+        )
     return upper
 
 

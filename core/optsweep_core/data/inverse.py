@@ -84,7 +84,8 @@ def _invert(matrix: Array, target: Array) -> Inverse:
 
 def column_scales(matrix: Array) -> Array:
     scale: Array = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
-    scale[scale == 0] = 1
+    # A column of denormals counts as zero, since its weight would overflow.
+    scale[scale < np.finfo(np.float64).tiny] = 1
     return scale
 
 

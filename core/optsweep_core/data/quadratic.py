@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from optsweep_core.data import native
 from optsweep_core.data.arrays import Array
 from optsweep_core.data.design import Design
 from optsweep_core.data.inverse import Inverse, invert
@@ -97,23 +98,27 @@ class Quadratic:
         upper = self._inverse.upper
         if not len(upper):
             return 0.0, 0.0
-        values = _singular_values(upper)
+        if not np.isfinite(upper).all():
+            return math.nan, math.inf
+        values = np.linalg.svd(upper, compute_uv=False)
         smallest, largest = values[-1], values[0]
         if smallest < SMALL_SINGULAR_VALUE * largest:
-            smallest = 1 / _singular_values(lapack.dtrtri(upper)[0])[0]
+            inverse = np.array(upper, order="F")
+            native.lapack("dtrtri", "U", "N", len(upper), inverse, len(upper))
+            smallest = 1 / np.linalg.norm(inverse, 2) if np.isfinite(inverse).all() else 0.0
         return float(2 / self._n * smallest * smallest), float(2 / self._n * largest * largest)
 
     def _tridiagonalize(self, optimum: Array) -> tuple[float, float] | None:
         """Find μ and L, and the band, unless squaring the factor would cost too many digits."""
         upper, fitted, rank = self._inverse.upper, self._inverse.fitted, len(optimum)
         # In reverse order the factor is lower triangular, and squares in a third of the work.
-        flipped = np.multiply(upper[::-1, ::-1], 1 / math.sqrt(self._n), order="F")
-        half_hessian = lapack.dlauum(flipped, lower=True, overwrite_c=True)[0]
-        if not np.isfinite(half_hessian.trace()):
+        packed = np.multiply(upper[::-1, ::-1], 1 / math.sqrt(self._n), order="F")
+        native.lapack("dlauum", "L", rank, packed, rank)
+        if not np.isfinite(packed.trace()):
             return None
-        packed, main, beside, scales, _ = lapack.dsytrd(
-            half_hessian, lower=True, lwork=32 * rank, overwrite_a=True
-        )
+        main, beside, scales = np.empty(rank), np.empty(rank - 1), np.empty(rank - 1)
+        work = np.empty(32 * rank)
+        native.lapack("dsytrd", "L", rank, packed, rank, main, beside, scales, work, len(work))
         reflections = Reflections(np.asfortranarray(packed[1:, :-1]), scales)
         # Scaled to one, since the tridiagonal routines square their input.
         unit = main.max() or 1.0
@@ -140,9 +145,3 @@ def _reflect(reflections: Reflections, vector: Array, *, transposed: bool = Fals
     vector = vector[::-1].copy() if transposed else vector.copy()
     vector[1:] = reflections.times(vector[1:], transposed=transposed)
     return vector if transposed else vector[::-1].copy()
-
-
-def _singular_values(matrix: Array) -> Array:
-    workspace = 70 * len(matrix) + 100
-    values: Array = lapack.dgesdd(matrix.T, compute_uv=False, lwork=workspace)[1]
-    return values

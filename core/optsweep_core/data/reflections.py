@@ -3,8 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
+from optsweep_core.data import native
 from optsweep_core.data.arrays import Array
 
 # Up to this size, calls cost more than arithmetic.
@@ -42,7 +43,8 @@ class Reflections:
             return np.asarray(lapack.dormqr("L", "N", *self._form, rows.T, workspace)[0].T)
         product = np.zeros(rows.shape)
         product[:size] = self._matrix.T
-        blas.dtrmm(1.0, rows[:size].T, product[:size].T, side=1, lower=1, overwrite_b=True)
+        lower, turned = np.asfortranarray(rows[:size].T), product[:size].T
+        native.blas("dtrmm", "R", "L", "N", "N", size, size, 1.0, lower, size, turned, size)
         return product
 
     @cached_property

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import linalg, special
 
+from optsweep_core.data import native
 from optsweep_core.data.arrays import Array, Checkpoint, Stream, block_rows, blocks
 from optsweep_core.data.design import Factor, RawRows
 from optsweep_core.data.reflections import Reflections
@@ -79,7 +80,9 @@ class Gaussians:
             parts = ((part, basis[part]) for part in blocks(n, block_rows(width + 1), checkpoint))
         else:
             centre, upper = self._whiten(checkpoint)
-            centred = linalg.solve_triangular(upper, centred, check_finite=False)
+            # In C order this is the transpose, so it is divided from the right.
+            k = centred.shape[1]
+            native.blas("dtrsm", "R", "U", "T", "N", k, width, 1.0, upper, width, centred.T, k)
             means -= centre @ centred
             parts = self._normal_blocks(checkpoint)
         for part, block in parts:
@@ -99,9 +102,11 @@ class Gaussians:
             total, gram = np.zeros(width), np.zeros((width, width), order="F")
             for _, block in self._normal_blocks(checkpoint):
                 total += np.ones(len(block)) @ block
-                gram = linalg.blas.dsyrk(1.0, block.T, 1.0, gram, overwrite_c=True)
+                count = len(block)
+                native.blas("dsyrk", "U", "N", width, count, 1.0, block.T, width, 1.0, gram, width)
             gram = linalg.blas.dsyr(-1 / n, total, a=gram, overwrite_a=True)
-            self._whitening = total / n, linalg.cholesky(gram, overwrite_a=True)
+            native.lapack("dpotrf", "U", width, gram, width)
+            self._whitening = total / n, gram
         return self._whitening
 
     def _orthonormal_basis(self) -> Array:

@@ -49,15 +49,17 @@ class Instance:
         return self._with_rows("answer", self._logistic_answer)
 
     def reduced(self, *, any_coordinates: bool) -> Problem:
-        quadratic, design = self._quadratic(self.factors.l2), self._data.design
+        l2, design = self.factors.l2, self._data.design
+        quadratic = self._quadratic(l2)
         if any_coordinates and quadratic.band is not None and self.device is HOST:
             return Banded(quadratic, self.n_samples)
-        factor, put = design.factor, self.device.put
-        rows = self._data.cache.get(
-            "reduced", None, lambda: Rows(put(factor.features), put(factor.target))
-        )
-        penalty = design.penalty(self.factors.l2)
-        return Linear(self.device, rows, np.zeros(design.width), penalty, self.n_samples)
+
+        def build() -> Linear:
+            factor, put, zeros = design.factor, self.device.put, np.zeros(design.width)
+            rows, penalty = Rows(put(factor.features), put(factor.target)), design.penalty(l2)
+            return Linear(self.device, rows, zeros, penalty, self.n_samples)
+
+        return self._data.cache.get("reduced", l2, build)
 
     def on_rows(self) -> RowProblem:
         factors, device = self.factors, self.device

@@ -21,9 +21,9 @@ HESSIAN_BLOCKS = 2
 
 
 def prices(device: Device, n_samples: int, width: int, *, hessian: bool) -> Prices:
-    # Sizes within a fifth share a sample, so a fine range of n needs few of them.
+    # Sizes within 5% share a sample, so a fine range of n needs few of them.
     rows = min(n_samples, SAMPLE_BYTES[device.kind] // (DOUBLE * (width + 1)))
-    rows = max(1, int(2 ** (math.floor(4 * math.log2(max(rows, 1))) / 4)))
+    rows = max(1, int(2 ** (math.floor(16 * math.log2(max(rows, 1))) / 16)))
     gradient = _pass_seconds(device, rows, width) * n_samples / rows
     if not hessian or n_samples <= width:
         return Prices(gradient, 0.0)

@@ -166,7 +166,8 @@ def row_steps(
     for first in range(0, len(chosen), size):
         count = min(size, len(chosen) - first)
         for k in range(index(count)):
-            soon = chosen[index(min(first + np.int64(k) + lead, last))]
+            ahead: Any = first + np.int64(k) + lead
+            soon = chosen[index(min(ahead, last))]
             for line in range(lines):
                 _prefetch(np.int64(x.ctypes.data) + soon * stride + line * CACHE_LINE)
             _prefetch(np.int64(y.ctypes.data) + soon * item)
