@@ -82,6 +82,12 @@ def test_a_group_in_which_all_runs_diverged_is_marked(small_study):
     )
 
 
+def test_close_levels_keep_labels_of_their_own():
+    source = made_up(noise=[0, 1], lr=[0.1, 0.1000001])
+
+    assert "lr = 0.1000001" in words(summarize("divergence", source, by=["noise", "lr"]))
+
+
 def test_a_table_too_large_to_draw_says_so(small_study):
     report = summarize("cost", small_study, by=small_study.varied)
 

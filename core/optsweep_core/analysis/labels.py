@@ -32,9 +32,9 @@ def power_text(exponent: int) -> str:
 
 def number_text(number: float, digits: int = 3) -> str:
     if number == 0 or 1e-3 <= abs(number) < 1e4:
-        return f"{float(f'{number:.{digits}g}'):g}"
+        return value_text(float(f"{number:.{digits}g}"))
     mantissa, exponent = f"{number:.{digits - 1}e}".split("e")
-    lead = f"{float(mantissa):g}"
+    lead = value_text(float(mantissa))
     return power_text(int(exponent)) if lead == "1" else f"{lead}×{power_text(int(exponent))}"
 
 
@@ -44,7 +44,8 @@ def level_text(factor: str, value: Scalar) -> str:
         return "none"
     if isinstance(value, bool) or not isinstance(value, int | float) or factor == "seed":
         return value_text(value)
-    return number_text(value, 4)
+    # A typed value keeps its digits, so that neighbours differ. One from a log range has twelve.
+    return number_text(value, 9 if float(f"{value:.9g}") == value else 4)
 
 
 def group_text(values: Mapping[str, Scalar]) -> str:

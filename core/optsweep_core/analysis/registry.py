@@ -129,7 +129,9 @@ def render(report: Report, format: str) -> bytes:
         raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
     from optsweep_core.analysis.figures.output import figure_bytes
 
-    return figure_bytes(report.draw, report.title, summary, report.optimizers, format)
+    return figure_bytes(
+        report.draw, report.title, summary.verdict, report.optimizers, format, summary.notes
+    )
 
 
 def warm_up() -> None:

@@ -9,7 +9,6 @@ from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.summaries.convergence import METRICS, WORK
-from optsweep_core.domain.replies import Summary
 from optsweep_core.domain.runs import Outcome, RunDetail, Trace
 
 # With no more points than this, each one is marked.
@@ -25,8 +24,7 @@ def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: s
     else:
         draw = partial(_draw, run=run, trace=run.trace, work=work)
         verdict = f"Outcome: {run.outcome}, after {counted(run.steps_taken or 0, 'step')}."
-    caption = Summary.model_construct(verdict=verdict)
-    return figure_bytes(draw, f"Run {run.id}: {run.optimizer}", caption, optimizers, format)
+    return figure_bytes(draw, f"Run {run.id}: {run.optimizer}", verdict, optimizers, format)
 
 
 def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.figures.canvas import Crowded
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.labels import number_text, power_text, shortened
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 Side = Literal["x", "y"]
 # How many characters of tick labels fit across the whole figure.
 CHARACTERS_ACROSS = 95
+MOST_LEVELS = 2000
 STRIP = 0.1
 
 
@@ -82,6 +84,8 @@ def share_axis(
 
 def level_axis(panel: "Axes", side: Side, labels: Sequence[str], rows: int = 12) -> None:
     """A level at each whole number, labelled as densely as fits. `rows` fit up the y axis."""
+    if len(labels) > MOST_LEVELS:
+        raise Crowded(len(labels), "levels on an axis", MOST_LEVELS)
     texts = [shortened(label, 48 if side == "y" else 26) for label in labels]
     across = CHARACTERS_ACROSS * panel.get_position().width / 0.775
 

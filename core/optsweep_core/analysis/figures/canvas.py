@@ -21,6 +21,8 @@ WIDTH = 7.0
 MOST_PANELS = 24
 MOST_SERIES = 24
 LONGEST_LABEL = 44
+# More marks than this are drawn as pixels, even in a vector format.
+MOST_VECTOR_MARKS = 2000
 
 
 class Crowded(Exception):
@@ -28,7 +30,7 @@ class Crowded(Exception):
 
     def __init__(self, count: int, things: str, most: int) -> None:
         super().__init__(
-            f"{count:,} {things} are too many to draw: a figure holds {most}. "
+            f"{count:,} {things} are too many to draw: a figure holds {most:,}. "
             "Filter the runs, group by fewer factors, or read the table."
         )
 

@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, WIDTH, Canvas, Crowded
 from optsweep_core.analysis.figures.styles import FAINT, INK, RULE
 from optsweep_core.analysis.labels import shortened
-from optsweep_core.domain.replies import Summary
 
 DPI = 200
 STYLE: dict[Any, Any] = {
@@ -64,12 +63,13 @@ LOCK = threading.Lock()
 def figure_bytes(
     draw: Callable[[Canvas], None] | None,
     title: str,
-    summary: Summary,
+    verdict: str | None,
     optimizers: Sequence[str],
     format: str,
+    notes: Sequence[str] = (),
 ) -> bytes:
     with _drawing() as figure:
-        canvas, reason = Canvas(figure, optimizers), summary.verdict
+        canvas, reason = Canvas(figure, optimizers), verdict
         if draw:
             try:
                 draw(canvas)
@@ -79,14 +79,14 @@ def figure_bytes(
                 figure.clear()
                 canvas = Canvas(figure, optimizers)
         # What changes the meaning of the whole figure goes above it, and not in small print.
-        alerts = [note for note in summary.notes if note.startswith(("Partial", "All runs"))]
-        notes = [note for note in summary.notes if note not in alerts]
+        alerts = [note for note in notes if note.startswith(("Partial", "All runs"))]
+        notes = [note for note in notes if note not in alerts]
         if reason:
             figure.set_size_inches(WIDTH, 1.1)
             figure.text(0.5, 0.45, textwrap.fill(reason, 95), ha="center", va="center", size=9)
             notes = []
-        elif summary.verdict:
-            notes.insert(0, summary.verdict)
+        elif verdict:
+            notes.insert(0, verdict)
         _frame(canvas, title, alerts, [*notes, *canvas.key])
         return _saved(figure, format)
 

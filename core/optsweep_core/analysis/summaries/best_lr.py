@@ -13,7 +13,7 @@ from optsweep_core.analysis.figures.axes import (
     logs,
     span,
 )
-from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts, within
@@ -22,8 +22,6 @@ from optsweep_core.analysis.query import RATE, Finding, Kind, Query
 from optsweep_core.domain.errors import Invalid
 
 RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance")
-# Above this many rows, a figure's marks are pixels even in a vector format.
-MOST_VECTOR_ROWS = 2000
 
 
 def _find(query: Query) -> Finding:
@@ -139,7 +137,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
         for optimizer, own in parts(rows, ["optimizer"]):
             colour = canvas.optimizer(optimizer["optimizer"]).colour
             y, best = own["group"].to_numpy(), logs(own["best_lr"])
-            look: Look = {"rasterized": table.height > MOST_VECTOR_ROWS, "alpha": 0.3}
+            look: Look = {"rasterized": table.height > MOST_VECTOR_MARKS, "alpha": 0.3}
             low, high = logs(own["lowest_working_lr"]), logs(own["highest_working_lr"])
             gaps = np.full(len(y), np.nan)
             ranges = np.c_[low, high, gaps].ravel(), np.c_[y, y, gaps].ravel()

@@ -7,7 +7,7 @@ import polars as pl
 
 from optsweep_core.analysis.effort import METRICS, efforts
 from optsweep_core.analysis.figures.axes import add_strip, in_strip, log_axis, logs, span
-from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
+from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
 from optsweep_core.analysis.intervals import estimates
@@ -118,6 +118,8 @@ def _draw(
                 panel.plot(ends, fit, color=style.colour, ls=style.dash, lw=1, zorder=1)
             power = "no fit" if exponent is None else f"{exponent:.2f}"
             canvas.name(label if facets else f"{label}: {power}", mark)
+        for marks in panel.lines:
+            marks.set_rasterized(points.height > MOST_VECTOR_MARKS)
     canvas.explain("Points are geometric means, and lines have the fitted exponent.")
     if table["unreached"].sum():
         canvas.explain(

@@ -1,5 +1,6 @@
 """The outcome over two factors, beside what theory predicted."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.analysis.figures.axes import level_axis
-from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.canvas import Canvas, Crowded
 from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, Look, text_on
 from optsweep_core.analysis.grouping import grouped, ordered
 from optsweep_core.analysis.intervals import estimates
@@ -27,6 +28,7 @@ USUAL = {
 PREDICTED = pl.col("predicted_stable")
 RIGHT = pl.col("diverged") != PREDICTED
 MOST_ANNOTATED = 7
+MOST_CELLS = 250_000
 
 
 def _find(query: Query) -> Finding:
@@ -96,7 +98,9 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     titles = (axis_title(x), axis_title(y))
     for panel, cells in canvas.facets(table, panels, titles, widest=widest, note=_agreement):
         up, across = _places(panel, "y", cells, y), _places(panel, "x", cells, x)
-        shape = (up.max() + 1, across.max() + 1)
+        shape = (int(up.max()) + 1, int(across.max()) + 1)
+        if (size := math.prod(shape)) > MOST_CELLS:
+            raise Crowded(size, "cells", MOST_CELLS)
         codes, unstable = np.full((2, *shape), np.nan)
         codes[up, across] = cells["outcome"].cast(pl.Enum(list(OUTCOME_COLOURS))).to_physical()
         unstable[up, across] = cells["predicted_unstable"] / cells["predicted"]
