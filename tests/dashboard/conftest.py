@@ -23,12 +23,17 @@ QUIET = [
 
 
 @pytest.fixture(scope="module")
-def browser():
+def window(lab):
     """Playwright keeps an event loop running, which must not outlast the tests that use it."""
     require(program := shutil.which("chromium"), "Chromium is not installed")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        context = browser.new_context(base_url=lab.url, viewport={"width": 1280, "height": 720})
+        context.set_default_timeout(60_000)
+        # A window closes with its last tab, and opening another takes seconds.
+        context.new_page()
+        yield context
 
 
 @pytest.fixture
@@ -40,14 +45,13 @@ def errors():
 
 
 @pytest.fixture
-def page(browser, lab, errors):
+def page(window, errors):
     def on_request(request):
         if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
             errors.append(f"a request to {request.url}")
 
-    with browser.new_context(base_url=lab.url, viewport={"width": 1360, "height": 900}) as context:
-        context.set_default_timeout(60_000)
-        page = context.new_page()
+    window.clear_cookies()
+    with window.new_page() as page:
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", on_request)
