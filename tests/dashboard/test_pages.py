@@ -129,6 +129,20 @@ def test_an_unused_data_set_is_deleted(lab):
     assert path not in read(lab, "/datasets")
 
 
+def test_a_wide_report_folds_its_plain_columns_and_keeps_those_with_gaps(lab):
+    lines = [[f"c{column}" for column in range(150)]]
+    lines += [[str(row * column % 7) for column in range(150)] for row in range(1, 6)]
+    lines[2][140] = ""
+    file = {"file": ("wide.csv", "\n".join(map(",".join, lines)))}
+    dataset = lab.http.post("/v1/datasets", files=file, data={"target": "c1"}).json()
+    page = read(lab, f"/datasets/{dataset['id']}")
+    shown = {row[0][0] for row in rows(page)}
+    noted = {c["name"] for c in dataset["report"]["columns"] if c["note"] or c["gaps"]}
+    assert "c140" in noted <= shown
+    folded = {column["name"] for column in dataset["report"]["columns"]} - shown
+    assert f"And {len(folded)} more features" in page
+
+
 def test_the_workers_page_lists_every_slot(lab, finished):
     page = read(lab, "/workers")
     assert all(f"pid {slot['pid']}" in page for slot in lab.slots())

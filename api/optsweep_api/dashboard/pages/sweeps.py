@@ -4,7 +4,8 @@ import io
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
-from ruamel.yaml import YAML, CommentedMap
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 
 from optsweep_api.dashboard.rendering import page, redirect
 from optsweep_api.dashboard.view import View
