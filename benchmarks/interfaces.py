@@ -82,7 +82,9 @@ def main() -> None:
         for name, command in starts.items():
             figure(name, timed(partial(output, lab, *command), REPEATS)[0], "s")
         for name in usual:
-            (short, few), (long, many) = timed(usual[name], REPEATS), timed(large[name], REPEATS)
+            # A call of a few milliseconds needs more samples than a process's start.
+            repeats = 3 * REPEATS if name.startswith("client") else REPEATS
+            (short, few), (long, many) = timed(usual[name], repeats), timed(large[name], repeats)
             assert (few, many) == (USUAL, 10 * USUAL), name
             figure(f"{name}, {USUAL:,} runs", 1000 * short, "ms")
             most = 2 if name in ("client.sweep", "optsweep status") else 10
