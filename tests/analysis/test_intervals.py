@@ -79,6 +79,15 @@ def test_intervals_on_rates_cover_the_truth(chances):
     assert coverage(draws, "rates", np.mean(chances)) >= 0.92
 
 
+@pytest.mark.parametrize("cells", [1, 2, 3, 9, 27])
+def test_intervals_cover_rare_rates_too(cells):
+    draws = np.random.default_rng(0).random((2000, 10, cells))
+
+    for expected in (1, 2, 3, 3.5, 4, 5, 6.5):
+        chance = expected / draws[0].size
+        assert coverage(draws < chance, "rates", chance) >= 0.92, chance
+
+
 def test_intervals_on_means_over_survivors_cover_the_truth():
     generator = np.random.default_rng(0)
     levels, survival = np.array([10, 20, 40.0]), np.array([1, 0.8, 0.5])

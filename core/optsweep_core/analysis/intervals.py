@@ -12,6 +12,7 @@ import polars as pl
 from optsweep_core.analysis.grouping import grouped, within
 
 TAIL = 0.025
+FEW_EVENTS = 5
 # Seeds whose values differ by less than this share differ only by rounding.
 ROUNDING = 1e-12
 
@@ -56,8 +57,7 @@ def estimates(
         agree = error <= ROUNDING * np.abs(mean)
         known = spread["seeded"].to_numpy() & (seeds > 1)
         if name in rates:
-            exact = np.flatnonzero((agree | spread["binary"].to_numpy()) & known)
-            low[exact], high[exact] = _binomial(mean[exact], seeds[exact], agree[exact])
+            low, high = _rate_bounds(spread, low, high, agree)
         else:
             known &= ~agree
         bounds = np.clip([low, high], None if signed else 0, 1 if name in rates else np.inf)
@@ -94,21 +94,32 @@ def _spread(runs: pl.DataFrame, by: Sequence[str], value: pl.Expr, weight: pl.Ex
         mean=pl.first("mean"),
         error=(pl.sum("square") * seeds / (seeds - 1)).sqrt() / size.sum(),
         seeds=seeds,
+        runs=size.sum(),
         seeded=pl.col("seeded").any(),
         binary=((total == 0) | (total == size)).all(),
     )
 
 
-def _binomial(rate: np.ndarray, seeds: np.ndarray, agree: np.ndarray) -> np.ndarray:
-    """Clopper–Pearson bounds, for the two cases in which a t interval falls short of its level.
+def _rate_bounds(
+    spread: pl.DataFrame, low: np.ndarray, high: np.ndarray, agree: np.ndarray
+) -> np.ndarray:
+    """The t interval, but for the three cases in which it falls short of its level."""
+    rate, seeds, runs, binary = (spread[n].to_numpy() for n in ("mean", "seeds", "runs", "binary"))
+    bounds = np.array([low, high])
+    # With few events the per-seed rates are far from normal.
+    rare = np.minimum(rate, 1 - rate) * runs < FEW_EVENTS - 0.5
+    lowest, highest = _binomial(rate[rare], runs[rare])
+    bounds[:, rare] = np.minimum(low[rare], lowest), np.maximum(high[rare], highest)
+    # Where each seed's rate is 0 or 1, the seeds themselves are the trials.
+    bounds[:, binary] = _binomial(rate[binary], seeds[binary])
+    # Where all seeds agree, some share of seeds would not, and each might have any rate.
+    others = 1 - TAIL ** (1 / np.maximum(seeds, 1))
+    return np.where(agree, [rate * (1 - others), rate + others * (1 - rate)], bounds)
 
-    Where all seeds agree, they bound the share of seeds that would not, each of which might
-    have any rate. Where each seed's rate is 0 or 1, they bound the rate itself.
-    """
+
+def _binomial(rate: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper–Pearson bounds on a rate that is neither 0 nor 1."""
     from scipy.special import betaincinv
 
-    others = 1 - TAIL ** (1 / seeds)
-    ones = rate * seeds
-    low = betaincinv(ones, seeds - ones + 1, TAIL)
-    high = betaincinv(ones + 1, seeds - ones, 1 - TAIL)
-    return np.where(agree, [rate * (1 - others), rate + others * (1 - rate)], [low, high])
+    ones = rate * trials
+    return betaincinv(ones, trials - ones + 1, TAIL), betaincinv(ones + 1, trials - ones, 1 - TAIL)
