@@ -51,6 +51,9 @@ def test_a_sweep_is_accepted_while_redis_is_down_and_outlives_its_restart(server
     try:
         later = stage.play(None)
         until(lambda: stage.logged("dispatcher will try again"))
+        stage.release()  # Both tasks end while there is no broker to tell.
+        until(lambda: len(stage.logged("run done", sweep_id=sweep)) >= 2)
+        time.sleep(1)
     finally:
         servers.redis.start()
     assert_ends_uncharged(stage, sweep)

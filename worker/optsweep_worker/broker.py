@@ -27,6 +27,9 @@ def create_celery(settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
+            # Acknowledge in memory. An acknowledgement sent while Redis is down is never made
+            # again, and the worker, with its one task still out, would never ask for another.
+            "ack_emulation": False,
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,
