@@ -147,6 +147,20 @@ def test_a_deleted_sweep_frees_its_rows_and_its_id_is_never_used_again(db):
     assert accept(db) > sweep_id
 
 
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_reading_a_sweep_does_not_read_its_runs(db):
+    small, large = accept(db, seed=seeds(2)), accept(db, seed=seeds(2000))
+
+    def instructions(sweep_id):
+        steps = []
+        with db.connect() as connection:
+            connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+            sweeps.read(connection, sweep_id)
+        return len(steps)
+
+    assert instructions(large) < 2 * instructions(small)
+
+
 def test_a_snapshot_does_not_see_runs_that_finish_meanwhile(db):
     sweep_id = accept(db, seed=seeds(2))
     take = claimer(db, sweep_id)

@@ -14,6 +14,7 @@ from optsweep_core.storage.tables import (
     dataset_uses,
     definitions,
     in_state,
+    running_in,
     runs,
     sweeps,
 )
@@ -76,7 +77,7 @@ def adopt_unfinished(db: Database) -> None:
 
 def delete(db: Database, sweep_id: int) -> None:
     """The sweep is gone at once for every reader. `purge` then frees its rows."""
-    running = update(runs).where(runs.c.sweep_id == sweep_id, in_state(RunState.RUNNING))
+    running = update(runs).where(running_in(sweep_id))
     this = update(sweeps).where(sweeps.c.id == sweep_id)
     with db.transaction() as connection:
         connection.execute(running.values(state=RunState.CANCELLED))

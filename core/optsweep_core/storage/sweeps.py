@@ -11,15 +11,18 @@ from optsweep_core.domain.runs import RunState
 from optsweep_core.domain.scheduling import Lane, why_unserved
 from optsweep_core.storage.claims import count_pending
 from optsweep_core.storage.database import Database
-from optsweep_core.storage.tables import IS_ACTIVE, IS_LISTED, definitions, in_state, runs, sweeps
+from optsweep_core.storage.tables import (
+    IS_ACTIVE,
+    IS_LISTED,
+    definitions,
+    in_state,
+    running_in,
+    sweeps,
+)
 from optsweep_core.storage.workers import live_offers
 
 ENDED = ("done", "failed", "cancelled")
-RUNNING = (
-    select(func.count())
-    .where(runs.c.sweep_id == sweeps.c.id, in_state(RunState.RUNNING))
-    .scalar_subquery()
-)
+RUNNING = select(func.count()).where(running_in(sweeps.c.id)).scalar_subquery()
 LISTED = (
     select(sweeps, *definitions.c["controls", "varied", "lanes", "spec"], RUNNING.label("running"))
     .join(definitions)
