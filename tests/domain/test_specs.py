@@ -48,6 +48,7 @@ def refusal(content):
         TYPED.replace("\n", "\r\n"),
         codecs.BOM_UTF8 + TYPED.encode(),
         TYPED.encode("utf-16"),
+        TYPED.replace(" ", "\u00a0"),
         codecs.BOM_UTF8 + json.dumps(CLEAN, indent="\t").encode(),
         json.dumps(CLEAN | {"lr": "1e-3"}),
     ],

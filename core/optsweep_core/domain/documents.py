@@ -1,6 +1,7 @@
 """Turns a JSON or YAML spec into plain data, refusing what would be lost or would explode."""
 
 import json
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -44,7 +45,8 @@ def load_document(content: bytes, limits: Limits) -> dict[str, Any]:
         mark = error.problem_mark or error.context_mark
         place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         reason = error.problem or error.context
-        raise Invalid(f"The spec is not valid JSON or YAML{place}: {reason}") from None
+        fix = "Start comments with #, not //" if re.search(r"(^|\s)//", text) else None
+        raise Invalid(f"The spec is not valid JSON or YAML{place}: {reason}", fix=fix) from None
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         # A tag such as `!!bool` on other text surfaces as any of these.
         raise Invalid(f"The spec is not valid JSON or YAML: {shown(str(error))}") from None
@@ -67,7 +69,8 @@ def _load_yaml(text: str, limits: Limits) -> Any:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     yaml.max_depth = DEEPEST
-    root = yaml.compose(text)
+    # Text pasted from a page or a paper brings no-break spaces, which YAML takes for letters.
+    root = yaml.compose(text.replace("\u00a0", " "))
     if root is None:
         return None
     if _expanded_size(root, {}) > limits.max_spec_bytes:

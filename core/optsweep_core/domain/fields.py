@@ -56,7 +56,8 @@ class Rule(BaseModel):
         except (ValueError, ArithmeticError):
             near = self.choices and word
             fix = nearest(word, self.choices) if near else f"Give {self.wanted()}"
-            raise Invalid(f"{shown(value)} is not allowed", field=field, fix=fix) from None
+            cause = "it has no value" if value is None else f"{shown(value)} is not allowed"
+            raise Invalid(cause, field=field, fix=fix) from None
 
     def wanted(self) -> str:
         """The rule in words."""
