@@ -11,7 +11,7 @@ def test_a_server_takes_up_a_local_submit_and_honours_local_tokens(command, tmp_
     assert "optsweep serve" in submitted.err
     assert "blocked" in command("list").out
 
-    (secret,) = command("token", "create", "ada").out.splitlines()
+    (secret,) = command("token", "create", "someone").out.splitlines()
     with Lab(tmp_path / "data", workers=1) as lab:
         assert "OPTSWEEP_TOKEN" in command("list", "--server", lab.url, status=4).err
         monkeypatch.setenv("OPTSWEEP_TOKEN", secret)
@@ -19,11 +19,11 @@ def test_a_server_takes_up_a_local_submit_and_honours_local_tokens(command, tmp_
         assert "belongs to 'local'" in command("delete", 1, "--server", lab.url, status=4).err
 
         listing = command("token", "list").out
-        assert "ada" in listing
+        assert "someone" in listing
         assert secret not in listing
-        command("token", "revoke", "ada")
+        command("token", "revoke", "someone")
         command("list", "--server", lab.url, status=4)
-    command("token", "revoke", "ada", status=3)
+    command("token", "revoke", "someone", status=3)
     assert command("token", "list", "--json").json[0]["revoked_at"]
 
 

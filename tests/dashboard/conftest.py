@@ -78,6 +78,6 @@ def guarded(tmp_path_factory):
         Lab(tmp_path_factory.mktemp("guarded"), 0) as lab,
         closing(Database(Settings(data_dir=lab.folder, database_url=None))) as lab.db,
     ):
-        names = ("ada", "bob", "root")
+        names = ("owner", "other", "root")
         lab.secrets = {name: tokens.create(lab.db, name, admin=name == "root") for name in names}
         yield lab

@@ -89,9 +89,9 @@ def test_a_sweep_is_started_watched_regrouped_and_a_run_opened(page, lab):
 
 def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     db = guarded.db
-    sweep_id = stored.accept(db, owner="ada", seed=[0, 1, 2])
+    sweep_id = stored.accept(db, owner="owner", seed=[0, 1, 2])
     claim = stored.claimer(db, sweep_id)
-    sign_in(page, guarded, "ada", f"/sweeps/{sweep_id}?by=seed")
+    sign_in(page, guarded, "owner", f"/sweeps/{sweep_id}?by=seed")
     expect(page.locator("#blocked")).to_contain_text("worker")
     page.get_by_role("button", name="Delete", exact=True).click()
 

@@ -31,7 +31,7 @@ def test_a_wrong_token_is_refused_and_not_echoed(guarded):
 
 
 def test_the_cookie_is_hidden_from_scripts_and_secure_under_https(guarded):
-    token = f" {guarded.secrets['ada']}\n"
+    token = f" {guarded.secrets['owner']}\n"
     plain = sign_in(guarded, token).headers["set-cookie"].split("; ")
     assert {"HttpOnly", "SameSite=lax"} <= set(plain)
     assert "Secure" not in plain
@@ -43,22 +43,22 @@ def test_the_cookie_is_hidden_from_scripts_and_secure_under_https(guarded):
     "target", ["//x.invalid", "/\\x.invalid", "/\t/x.invalid", "https://x.invalid", "/sign-out", ""]
 )
 def test_signing_in_never_leads_off_the_site(guarded, target):
-    assert sign_in(guarded, guarded.secrets["ada"], target).headers["location"] == "/"
+    assert sign_in(guarded, guarded.secrets["owner"], target).headers["location"] == "/"
 
 
 def test_only_the_owner_or_an_admin_is_offered_or_allowed_control(guarded):
-    path = f"/sweeps/{stored.accept(guarded.db, owner='ada')}"
+    path = f"/sweeps/{stored.accept(guarded.db, owner='owner')}"
 
     def cancel(name, **headers):
         sent = as_user(guarded, name, **headers)
         return guarded.http.post(path, data={"action": "cancel"}, headers=sent)
 
-    for name, offered in {"ada": True, "bob": False, "root": True}.items():
+    for name, offered in {"owner": True, "other": False, "root": True}.items():
         page = guarded.http.get(path, headers=as_user(guarded, name)).text
         assert ('value="cancel"' in page, 'value="delete"' in page) == (offered, offered)
-    assert "belongs to" in cancel("bob").text
-    assert cancel("ada", Origin="http://x.invalid").status_code == 403
-    assert guarded.http.get(f"/v1{path}", headers=as_user(guarded, "ada")).json()["counts"][
+    assert "belongs to" in cancel("other").text
+    assert cancel("owner", Origin="http://x.invalid").status_code == 403
+    assert guarded.http.get(f"/v1{path}", headers=as_user(guarded, "owner")).json()["counts"][
         "pending"
     ]
     assert cancel("root").status_code == 303

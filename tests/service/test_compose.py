@@ -84,7 +84,7 @@ def test_the_services_become_healthy_and_run_a_sweep_with_an_awkward_password(tm
         http = httpx2.Client(base_url=f"http://127.0.0.1:{native.api_port}", trust_env=False)
         stack.enter_context(http)
         assert http.post("/v1/sweeps", json=SMALL).status_code == 401
-        create = ["optsweep", "token", "create", "ada", "--admin"]
+        create = ["optsweep", "token", "create", "admin", "--admin"]
         token, _ = native.start("api", create, stdout=subprocess.PIPE).communicate()
         http.headers["Authorization"] = f"Bearer {token.strip()}"
         location = http.post("/v1/sweeps", json=SMALL).headers["Location"]
