@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Modules are compiled when first imported, and not all at install, so Python must keep them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run serve test lint bench
 
@@ -28,5 +30,5 @@ $(BIN)/pip:
 
 # One marker file for each extra that has been installed.
 $(addprefix $(VENV)/.,all test lint bench): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
 	touch $@

@@ -172,7 +172,7 @@ def in_state(state: RunState) -> ColumnElement[bool]:
     return runs.c.state == literal_column(f"'{state}'")
 
 
-def running_in(sweep_id: Any) -> ColumnElement[bool]:
+def running_in(sweep_id: int | ColumnElement[int]) -> ColumnElement[bool]:
     """The last term is always true. Without it, SQLite reads all the sweep's runs."""
     return (runs.c.sweep_id == sweep_id) & in_state(RunState.RUNNING) & (runs.c.ordinal >= 0)
 
