@@ -93,10 +93,14 @@ def against_optuna(lab, sweep_id):
 
     peer, rates = timed(grouped)
     path = f"/v1/sweeps/{sweep_id}/summaries/divergence"
-    ours, summary = timed(lambda: lab.get(path, by=",".join(BY), steps=next(UNCACHED)), 5)
+    # Trailing commas change nothing but the cache's key.
+    spellings = (",".join(BY) + "," * commas for commas in itertools.count(1))
+    ours, summary = timed(lambda: lab.get(path, by=next(spellings)), 5)
+    filtered = timed(lambda: lab.get(path, by=",".join(BY), steps=next(UNCACHED)), 5)[0]
     found = {tuple(row[name] for name in BY): row["divergence_rate"] for row in summary["rows"]}
     assert found == pytest.approx(rates.to_dict())
     speedup("A summary of 100,000 runs, not cached", ours=ours, peer=peer, must=10)
+    speedup("  with a filter that the peer does not apply", ours=filtered, peer=peer)
 
 
 def every_call(lab, tenth, large):

@@ -73,9 +73,10 @@ class Selection:
     def counts(self) -> Counts:
         if not self._conditions:
             return self.sweep.counts
-        query = select(runs.c.state, func.count()).where(self._where).group_by(runs.c.state)
-        found = dict(self.connection.execute(query).all())
-        return Counts(**{state.value: found.get(state, 0) for state in RunState})
+        # One pass, where a GROUP BY would also sort.
+        counts = [func.count().filter(runs.c.state == s).label(s.value) for s in RunState]
+        found = self.connection.execute(select(*counts).where(self._where)).mappings().one()
+        return Counts.model_validate(dict(found))
 
     @cached_property
     def variants(self) -> dict[str, dict[str, Scalar]]:
