@@ -12,8 +12,9 @@ run: $(VENV)/.all
 serve: $(VENV)/.all
 	$(BIN)/optsweep serve
 
+# Three processes on two cores, since the tests of faults mostly wait.
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
