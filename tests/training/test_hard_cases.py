@@ -23,6 +23,13 @@ def test_lbfgs_that_turns_nan_in_float32_has_diverged_at_a_known_step(bench, nam
     assert f"step {result.steps_taken}" in result.note
 
 
+def test_weights_that_an_update_made_nan_are_not_called_an_overflow(bench):
+    entry = {"name": "adam", "eps": 0}
+    zero_column = LINE[:, [0, 0, 1]] * [1, 0, 1]
+    result = bench.result(zero_column, intercept=False, optimizer=entry, engine="rows")
+    assert result.note == "The weights became NaN in float64 at step 1."
+
+
 def test_a_rate_that_overflows_float32_ends_that_run_alone(bench):
     absurd, sane = bench.sweep(optimizer="adam", lr=[1e38, 0.1], dtype="float32")
     assert (absurd.result.outcome, sane.result.outcome) == ("diverged", "improving")

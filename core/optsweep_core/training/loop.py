@@ -21,6 +21,8 @@ class Record(NamedTuple):
     passes: Array
     seconds: Array
     stop_reason: StopReason
+    weights: Array
+    """After the last step."""
 
 
 def train(
@@ -57,4 +59,5 @@ def train(
         paid_for = optimizer.step(here)
         oracle.seconds += clock() - began
     losses, gradient_norms, rows_read, elapsed = np.frombuffer(points).reshape(-1, 4).T
-    return Record(losses, gradient_norms, rows_read / problem.n_samples, elapsed, reason)
+    passes = rows_read / problem.n_samples
+    return Record(losses, gradient_norms, passes, elapsed, reason, problem.device.get(weights))

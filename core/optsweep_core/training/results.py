@@ -40,9 +40,7 @@ def measures(
         "seconds_to_tolerance": record.seconds[first] if arrived else None,
     }
     if record.stop_reason is StopReason.NON_FINITE:
-        culprit = "gradient" if math.isfinite(losses[-1]) else "loss"
-        cause = "became NaN" if math.isnan(losses[-1]) else "overflowed"
-        fields["note"] = f"The {culprit} {cause} in {yardstick.dtype} at step {steps}."
+        fields["note"] = f"The {_mishap(record)} in {yardstick.dtype} at step {steps}."
     columns = {
         "step": np.arange(steps + 1.0),
         "loss": losses,
@@ -52,6 +50,13 @@ def measures(
     }
     trace = np.array([columns[name] for name in TRACE_COLUMNS]).T
     return fields, np.ascontiguousarray(trace[_kept(steps)] if steps >= TRACE_POINTS else trace)
+
+
+def _mishap(record: Record) -> str:
+    """An overflowing sum is infinite or NaN by the order of its terms, so the weights decide."""
+    if np.isnan(record.weights).any():
+        return "weights became NaN"
+    return "gradient overflowed" if math.isfinite(record.losses[-1]) else "loss overflowed"
 
 
 def _oscillation(losses: Array) -> float | None:

@@ -73,7 +73,7 @@ def run(method: Method, instance: Instance, goal: Goal) -> tuple[Result, Array]:
     measured, trace = measures(record, first, fields.get("predicted_stable"))
 
     if optimum is not None:
-        weights = problem.as_weights(problem.device.get(optimizer.weights))
+        weights = problem.as_weights(record.weights)
         fields["parameter_error"] = HOST.norm(weights - optimum.weights)
     elif convex:
         fields["note"] = NO_OPTIMUM
