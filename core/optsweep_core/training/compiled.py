@@ -1,7 +1,7 @@
 """How inner loops are compiled.
 
 Numba checks only a function's own file before it trusts its cache, so a compiled function must
-live in the same file as those it calls.
+live in the same file as those it calls. Only `simd` is shared: after editing it, delete the cache.
 """
 
 from collections.abc import Callable

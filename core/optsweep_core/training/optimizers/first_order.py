@@ -4,7 +4,7 @@ import math
 
 from optsweep_core.training.optimizers.base import Batched
 from optsweep_core.training.optimizers.rowwise import RowSteps
-from optsweep_core.training.problems import kernels
+from optsweep_core.training.problems import epochs
 from optsweep_core.training.problems.base import Evaluation
 
 
@@ -14,7 +14,7 @@ class SGD(Batched):
     rotation_invariant = True
 
     def prepare(self) -> None:
-        self._rows = RowSteps.of(self, kernels.SGD)
+        self._rows = RowSteps.of(self, epochs.SGD)
 
     def epoch(self, size: int, here: Evaluation) -> None:
         if self._rows is None:

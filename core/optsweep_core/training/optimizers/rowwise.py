@@ -7,7 +7,7 @@ import numpy as np
 from optsweep_core.data.arrays import Array, blocks
 from optsweep_core.training.devices import HOST
 from optsweep_core.training.optimizers.base import Optimizer
-from optsweep_core.training.problems import kernels
+from optsweep_core.training.problems import epochs
 from optsweep_core.training.problems.linear import Linear
 
 # Numbers of data between two chances to stop the run.
@@ -30,17 +30,17 @@ class RowSteps:
         problem, size = owner.oracle.problem, owner.setting.batch_size
         if size is None or not isinstance(problem, Linear) or problem.device is not HOST:
             return None
-        if method == kernels.SGD and size > LARGEST_SGD_BATCH:
+        if method == epochs.SGD and size > LARGEST_SGD_BATCH:
             return None
         return cls(owner, problem, method, size)
 
     def take(self, chosen: Array, memory: Array | None = None, mean: Array | None = None) -> None:
-        """Step through the chosen rows. See `kernels.row_steps`."""
-        size, readings = self._size, 2 if self._method == kernels.SVRG else 1
+        """Step through the chosen rows. See `epochs.row_steps`."""
+        size, readings = self._size, 2 if self._method == epochs.SVRG else 1
         state = [self._nothing if part is None else part for part in (memory, mean)]
         for part in blocks(len(chosen), size * max(1, STRETCH // (size * len(self._weights)))):
             rows = chosen[part]
             self._oracle.charge_batches(readings * len(rows), readings * -(-len(rows) // size))
-            kernels.row_steps(
+            epochs.row_steps(
                 *self._arguments, self._method, self._lr, size, rows, self._weights, *state
             )

@@ -11,7 +11,7 @@ import numpy as np
 from optsweep_core.data.arrays import Array, blocks
 from optsweep_core.training.optimizers.base import Optimizer
 from optsweep_core.training.optimizers.rowwise import RowSteps
-from optsweep_core.training.problems import kernels
+from optsweep_core.training.problems import epochs
 from optsweep_core.training.problems.base import Evaluation
 
 DRAWN_AT_ONCE = 2**16
@@ -38,7 +38,7 @@ class _Sampled(Optimizer):
 class SAGA(_Sampled):
     """θ⁺ = θ − η(∇fᵢ(θ) − storedᵢ + mean of stored) (Defazio, Bach and Lacoste-Julien, 2014)."""
 
-    method = kernels.SAGA
+    method = epochs.SAGA
 
     def prepare(self) -> None:
         super().prepare()
@@ -63,20 +63,20 @@ class SAGA(_Sampled):
             change = fresh - self._table[row]
             self._table[row] = fresh
             self._mean += change / self._n
-            direction += change * (times if self.method == kernels.SAGA else self._size / self._n)
+            direction += change * (times if self.method == epochs.SAGA else self._size / self._n)
         self.weights -= (self.lr / self._size) * direction
 
 
 class SAG(SAGA):
     """Refresh storedᵢ, then θ⁺ = θ − η·mean of stored (Le Roux, Schmidt and Bach, 2012)."""
 
-    method = kernels.SAG
+    method = epochs.SAG
 
 
 class SVRG(_Sampled):
     """θ⁺ = θ − η(∇fᵢ(θ) − ∇fᵢ(a) + ∇f(a)), for an anchor a (Johnson and Zhang, 2013)."""
 
-    method = kernels.SVRG
+    method = epochs.SVRG
 
     def prepare(self) -> None:
         super().prepare()

@@ -14,7 +14,7 @@ from optsweep_core.data.inverse import Inverse, invert
 from optsweep_core.data.quadratic import Quadratic
 from optsweep_core.training.devices import HOST, Device, Vector
 from optsweep_core.training.problems.base import Evaluation, Problem, RowProblem
-from optsweep_core.training.problems.kernels import band_pass, full_pass
+from optsweep_core.training.problems.passes import band_pass, full_pass
 
 # The largest second derivative of a row's loss in its score.
 LOGISTIC_BEND, SQUARED_BEND = 0.25, 2.0
