@@ -27,7 +27,7 @@ def compare(executor: Executor, n: int, d: int) -> None:
         model = LogisticRegression(
             solver=solver, C=1 / (n * L2), fit_intercept=False, tol=0, max_iter=EPOCHS
         )
-        peer, _ = timed(lambda model=model: model.fit(x, y))
+        peer, _ = timed(lambda model=model: model.fit(x, y), repeats=3)
         weights = model.coef_[0]
         loss = L2 / 2 * weights @ weights - log_expit((2 * y - 1) * (x @ weights)).mean()
         # Each side samples its own rows. Both reach the optimum, which plain SGD cannot.

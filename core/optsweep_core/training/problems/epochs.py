@@ -46,7 +46,7 @@ def row_steps(
     slopes, pushes = np.empty(size, weights.dtype), np.empty(size, weights.dtype)
     lead, rate, share = 2 + min(AHEAD // stride, 15), lr / size, 1 / len(y)
     lines = (min(stride, REQUESTED) + 2 * CACHE_LINE - 1 - item) // CACHE_LINE
-    score = number(0)
+    score, spread = number(0), lr * share
     for first in range(0, len(chosen), size):
         count = min(size, len(chosen) - first)
         for k in range(index(count)):
@@ -73,15 +73,19 @@ def row_steps(
         following = index(chosen[index(min(first + count, last))])
         for k in range(index(count)):
             i, change, score = index(chosen[index(first) + k]), number(0), number(0)
+            push = pushes[k]
             if tabled:
-                change = number((slopes[k] - memory[i]) * share)
-                memory[i] = slopes[k]
-            push = number(lr * change) if method == SAG else pushes[k]
+                fresh, memory[i] = slopes[k] - memory[i], slopes[k]
+                change = number(fresh * share)
+                push = number(fresh * spread) if method == SAG else push
             # The batch's first row carries the part of the step that belongs to no row.
             common = number(rate * count if k == 0 else 0)
-            # The next batch's first row is scored on the way, so reading it overlaps this work.
+            # The next batch's first row is scored on the way, by sums that do not wait for `push`.
+            overlap = number(0)
             for j in range(width):
-                value, average, weight = x[i, j], mean[j], weights[j]
-                weight -= push * value + common * (average + penalty[j] * weight)
-                weights[j], mean[j] = weight, average + change * value
-                score += weight * x[following, j]
+                value, average, weight, coming = x[i, j], mean[j], weights[j], x[following, j]
+                weight -= common * (average + penalty[j] * weight)
+                weights[j], mean[j] = weight - push * value, average + change * value
+                score += weight * coming
+                overlap += value * coming
+            score -= push * overlap
