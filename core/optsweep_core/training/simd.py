@@ -71,6 +71,16 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee
 
 
 @intrinsic
+def lanes_of(typing_context: Any, array: Any) -> Any:
+    """How many of its numbers fill a register. Unlike `itemsize`, this is known when compiling."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.intp, Register(array.dtype).lanes)
+
+    return types.intp(array), generate
+
+
+@intrinsic
 def repeat(typing_context: Any, number: Any) -> Any:
     """The number in every lane."""
 

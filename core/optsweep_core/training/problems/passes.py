@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from optsweep_core.data.arrays import Array
-from optsweep_core.training import simd
 from optsweep_core.training.compiled import compiled, formula
-from optsweep_core.training.simd import load, prefetch, repeat, store, sums
+from optsweep_core.training.simd import BYTES, lanes_of, load, prefetch, repeat, store, sums
 
 # Rows summed apart before they join the total, so that rounding does not grow with n.
 # The product of this many numbers up to 2, and of a tile's, must be finite.
@@ -57,9 +56,8 @@ def _logistic(score: float, target: float) -> tuple[float, float, float]:
 @formula
 def _products(x: Array, at: int, step: int, count: int, part: Any, so_far: Any) -> Any:
     """Add `count` columns of four rows, times their weights."""
-    # Half of the next tile is requested here and half in `_weighted`, so memory never idles.
-    for k in (0, 1):
-        prefetch(x, at + k * step + max(TILE_BYTES // x.itemsize, FEWEST_ROWS * step))
+    # Part of the next tile is requested here and the rest in `_weighted`, so memory never idles.
+    prefetch(x, at + max(TILE_BYTES // BYTES * lanes_of(x), FEWEST_ROWS * step))
     return (
         so_far[0] + part * load(x, at, count, part),
         so_far[1] + part * load(x, at + step, count, part),
@@ -71,7 +69,7 @@ def _products(x: Array, at: int, step: int, count: int, part: Any, so_far: Any) 
 @formula
 def _scores(x: Array, at: int, step: int, weights: Array) -> Any:
     """Of four rows, `step` numbers apart."""
-    lanes, zero = simd.BYTES // weights.itemsize, repeat(weights.dtype.type(0))
+    lanes, zero = lanes_of(weights), repeat(weights.dtype.type(0))
     so_far, j, left = (zero, zero, zero, zero), 0, len(weights)
     while left > lanes:
         so_far = _products(x, at + j, step, lanes, load(weights, j, lanes, zero), so_far)
@@ -85,7 +83,7 @@ def _weighted(x: Array, at: int, count: int, slopes: Array, rows: int) -> Any:
     index, step, k = np.uint64, x.shape[1], 0
     a = b = c = d = repeat(slopes.dtype.type(0))
     while k + 4 <= rows:
-        for i in (2, 3):
+        for i in range(1, 4):
             prefetch(x, at + (rows + i) * step)
         a = a + repeat(slopes[index(k)]) * load(x, at, count, a)
         b = b + repeat(slopes[index(k + 1)]) * load(x, at + step, count, a)
@@ -107,7 +105,7 @@ def full_pass(
     A tile of rows is scored, and joins the gradient while it is still in cache. The arithmetic
     has the precision of the weights, which may exceed that of the rows.
     """
-    index, n, width, lanes = np.uint64, len(y), len(weights), simd.BYTES // weights.itemsize
+    index, n, width, lanes = np.uint64, len(y), len(weights), lanes_of(weights)
     tile = min(max(TILE_BYTES // (width * x.itemsize) // FEWEST_ROWS, 1) * FEWEST_ROWS, MOST_ROWS)
     # Each has room for a whole register at its end.
     partial, slopes = np.zeros(width + lanes, weights.dtype), np.zeros(tile + lanes, weights.dtype)
