@@ -14,9 +14,8 @@ from optsweep_core.training.devices import Device
 from optsweep_core.training.oracle import Prices
 from optsweep_core.training.problems.linear import Linear
 
-REPEATS = 5
-# Quick work is repeated for at least the first of these times, and slow work stops at the second.
-LEAST_SECONDS, MOST_SECONDS = 2e-4, 0.05
+# Fresh rows take several passes to settle in the caches. Slow work is repeated less often.
+REPEATS, MOST_SECONDS = 41, 0.02
 HESSIAN_BLOCKS = 2
 
 
@@ -54,10 +53,8 @@ def _factoring_seconds(device: Device, rows: int, width: int) -> float:
 def _typical_seconds(device: Device, work: Callable[[], object]) -> float:
     work()
     seconds: list[float] = []
-    while len(seconds) < REPEATS or sum(seconds) < LEAST_SECONDS:
+    while len(seconds) < REPEATS and sum(seconds) < MOST_SECONDS:
         began = device.clock()
         work()
         seconds.append(device.clock() - began)
-        if sum(seconds) > MOST_SECONDS:
-            break
     return statistics.median(seconds)
