@@ -29,6 +29,36 @@ def test_no_progress_shows_before_its_passes_are_paid():
     assert last["median"] < 1e-20
 
 
+def test_convergence_at_the_best_rates_is_that_of_those_rates_alone():
+    source = executed(condition_number=[10, 100, 1e6], lr=[0.001, 0.02, 5], seed=[0, 1])
+    chosen = {row["condition_number"]: row["best_lr"] for row in summary("best-lr", source).rows}
+    assert chosen == {10: 0.02, 100: 0.001, 1e6: None}
+
+    tuned = summary("convergence", source, rates="best")
+
+    for kappa, lr in chosen.items():
+        alone = summary("convergence", source.where(condition_number=kappa, lr=lr or 0.001))
+        assert [row for row in tuned.rows if row["condition_number"] == kappa] == alone.rows
+        assert not any("pools" in note for note in alone.notes)
+    assert any("pools its rates" in note for note in summary("convergence", source).notes)
+
+
+def test_models_share_a_curve_only_where_there_would_be_too_many_panels():
+    models = ["least_squares", "logistic"]
+    few, many = (executed(model=models, condition_number=[1, 2, 3, 4][:k]) for k in (3, 4))
+    assert summary("convergence", few).by == ["optimizer", "condition_number", "model"]
+    assert summary("convergence", many).by == ["optimizer", "condition_number"]
+
+
+def test_a_rate_that_only_differs_between_optimizers_makes_no_panels():
+    entries = [{"name": "sgd", "lr": 0.01}, "newton"]
+    source = executed(optimizer=entries, standardize=[False, True])
+    assert summary("convergence", source).by == ["optimizer", "standardize"]
+
+    source = executed(optimizer=[*entries, {"name": "sgd", "lr": 0.02}])
+    assert summary("convergence", source).by == ["optimizer", "lr"]
+
+
 def test_diverged_runs_count_against_the_median_and_do_not_drop_out():
     source = executed(lr=[0.01, 1, 2], steps=200)
 

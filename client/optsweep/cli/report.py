@@ -1,7 +1,7 @@
 """What `optsweep run` prints and draws. It follows from what the sweep varies."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ Row = dict[str, Any]
 class View:
     summary: str
     by: tuple[str, ...] | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -49,7 +50,9 @@ def choose_views(sweep: Sweep) -> tuple[list[View], list[View]]:
         return [cost, *divergence], [*divergence, View("final-loss"), View("oscillation"), cost]
 
     divergence, loss = split("divergence", rates[:1] + others), split("final-loss", others + rates)
-    figures = [View("convergence"), outcomes, divergence[0], loss[0], cost]
+    # Where the rate is the only axis, each one has a panel. Elsewhere they would share a curve.
+    tuned = {"rates": "best"} if rates and others else {}
+    figures = [View("convergence", parameters=tuned), outcomes, divergence[0], loss[0], cost]
     figures += [View("best-lr")] if rates else []
     figures += [View("stability-map")] if rates and others else []
     figures += [View("profile")] if others and "optimizer" in sweep.varied else []
@@ -70,7 +73,8 @@ def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) ->
     found = {view.name: client.findings(sweep, view.summary, by=view.by) for view in tables}
     files = {"runs.csv": client.export(sweep)}
     for view in figures:
-        files[f"{view.name}.png"] = client.figure(sweep, view.summary, by=view.by).content
+        figure = client.figure(sweep, view.summary, by=view.by, **view.parameters)
+        files[f"{view.name}.png"] = figure.content
     # The files come first, since a pipe such as `| head` ends the command at any print.
     written = folder.write(out, sweep, files)
     if as_json:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.source import RunSource
-from optsweep_core.domain.factors import FACTORS
+from optsweep_core.domain.factors import FACTORS, STEP_FACTORS
 from optsweep_core.domain.runs import Outcome
 
 GROWTH, THRESHOLD = RULES = ("growth", "threshold")
@@ -50,15 +51,26 @@ class Query:
     def groups(self, *default: str) -> list[str]:
         return list(default) if self.by is None else self.by
 
-    def optimizer_and(self, preferred: str) -> list[str]:
+    def optimizer_and(self, preferred: str, without: Sequence[str] = ()) -> list[str]:
         """The usual grouping: by optimizer and one more factor, if any is varied."""
-        others = [name for name in self.factors if name != "optimizer"]
-        ranked = [name for name in (preferred, *FALLBACKS, *others) if name in others]
-        return self.groups("optimizer", *ranked[:1])
+        if self.by is not None:
+            return self.by
+        others = [name for name in self.factors if name not in ("optimizer", *without)]
+        ranked = dict.fromkeys(name for name in (preferred, *FALLBACKS, *others) if name in others)
+        return ["optimizer", *islice(filter(self._is_an_axis, ranked), 1)]
+
+    def _is_an_axis(self, factor: str) -> bool:
+        """A setting that only differs between optimizers would split them, and nothing else."""
+        if factor not in STEP_FACTORS or len(self.source.optimizers) == 1:
+            return True
+        settings = self.source.frame(["optimizer", factor])
+        return settings.n_unique() > settings["optimizer"].n_unique()
 
     def drawable(self, runs: pl.DataFrame, by: list[str], most: int) -> list[str]:
-        """The usual grouping, without its second factor where that makes too many groups."""
-        return by[:1] if self.by is None and runs.n_unique(by) > most else by
+        """The usual grouping, without its last factors where they make too many groups."""
+        while self.by is None and by[1:] and runs.n_unique(by) > most:
+            by = by[:-1]
+        return by
 
     def load(self, *columns: str) -> pl.DataFrame:
         """The done runs with these columns, and with `outcome`, `diverged`, `seed` and `seeded`."""

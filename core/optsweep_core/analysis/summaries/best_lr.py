@@ -19,9 +19,8 @@ from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts, within
 from optsweep_core.analysis.labels import counted, folded, group_text
 from optsweep_core.analysis.query import RATE, Finding, Kind, Query
+from optsweep_core.analysis.tuning import COLUMNS, RESULTS, best_rates, rates_tried
 from optsweep_core.domain.errors import Invalid
-
-RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance")
 
 
 def _find(query: Query) -> Finding:
@@ -29,18 +28,7 @@ def _find(query: Query) -> Finding:
         raise Invalid("best-lr searches the rates", field="by", fix="Leave out lr and lr_scale")
     problem = [name for name in query.factors if name not in RATE]
     by = list(dict.fromkeys(["optimizer", *query.groups(*problem)]))
-    runs = query.load(*by, *RATE, "effective_lr", *RESULTS)
-    converged = pl.col("outcome") == "converged"
-    passes = pl.when(converged).then("passes_to_tolerance")
-    rates = runs.group_by(*by, *RATE).agg(
-        step=pl.median("effective_lr"),
-        runs=pl.len(),
-        works=~pl.col("diverged").any(),
-        converged=converged.sum(),
-        passes_to_tolerance=pl.when(converged.all()).then(passes.median()),
-        relative_gap=pl.median("relative_gap"),
-        final_loss=pl.median("final_loss"),
-    )
+    rates = rates_tried(query.load(*by, *COLUMNS), by)
     groups = grouped(rates, by, rates=pl.len(), working_rates=pl.sum("works"))
     table = groups.with_row_index("group").join(
         _winners(numbered(rates, groups, by)), on="group", how="left", maintain_order="left"
@@ -69,11 +57,10 @@ def _winners(rates: pl.DataFrame) -> pl.DataFrame:
         highest_working_lr=high,
         width_decades=(high / low).log10(),
         at_edge=pl.when(ends[0] < ends[1]).then((step == ends[0]) | (step == ends[1])),
-    ).filter("works")
-    merit = (-(pl.col("converged") / pl.col("runs")), "passes_to_tolerance", *RESULTS[:2], "step")
+    )
     return (
-        ranked.sort(merit, nulls_last=True, maintain_order=True)
-        .unique("group", keep="first")
+        best_rates(ranked, group)
+        .filter("works")
         .select(
             "group",
             step.alias("best_lr"),
