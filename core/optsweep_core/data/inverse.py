@@ -25,9 +25,6 @@ class Inverse(NamedTuple):
     fitted: Array
     residual: float
 
-    def solution(self) -> Array:
-        return self.spread(self.divided(self.fitted))
-
     def normal_solution(self, vector: Array) -> Array:
         """(AᵀA)⁺·vector."""
         inner = vector if self.basis is None else vector @ self.basis
