@@ -46,14 +46,14 @@ def row_steps(
     slopes, pushes = np.empty(size, weights.dtype), np.empty(size, weights.dtype)
     lead, rate, share = 2 + min(AHEAD // stride, 15), lr / size, 1 / len(y)
     lines = (min(stride, REQUESTED) + 2 * CACHE_LINE - 1 - item) // CACHE_LINE
-    score, spread = number(0), lr * share
+    score, spread, line_length = number(0), lr * share, CACHE_LINE // x.itemsize
     for first in range(0, len(chosen), size):
         count = min(size, len(chosen) - first)
         for k in range(index(count)):
             ahead: Any = first + np.int64(k) + lead
             soon = chosen[index(min(ahead, last))]
             for line in range(lines):
-                prefetch(x, soon * len(weights) + line * (CACHE_LINE // x.itemsize))
+                prefetch(x, soon * len(weights) + line * line_length)
             prefetch(y, soon)
             i, old = index(chosen[index(first) + k]), 0.0
             if k or not first:
