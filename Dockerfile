@@ -1,15 +1,16 @@
 # One image for the API and the workers.
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
+# CleverCSV has no wheel for this Python, and is compiled here.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev
 RUN pip install --no-cache-dir uv && uv venv /opt/optsweep
 # `cpu` leaves out several GB of CUDA libraries. Empty takes torch's default build, for GPUs.
 ARG TORCH_BACKEND=cpu
 COPY . /source
 RUN --mount=type=cache,target=/root/.cache/uv \
     uv pip install --python /opt/optsweep --compile-bytecode --link-mode copy \
-    ${TORCH_BACKEND:+--torch-backend=$TORCH_BACKEND} \
-    --constraint /source/constraints.txt "/source[all]"
+    ${TORCH_BACKEND:+--torch-backend=$TORCH_BACKEND} "/source[all]"
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 COPY --from=build /opt/optsweep /opt/optsweep
 RUN useradd --create-home --uid 10001 optsweep \
     && install -d -o optsweep -g optsweep /data /cache

@@ -30,6 +30,6 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 # One marker file for each extra that has been installed.
-$(addprefix $(VENV)/.,all test lint bench): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$*]"
+$(addprefix $(VENV)/.,all test lint bench): $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@

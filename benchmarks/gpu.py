@@ -1,7 +1,8 @@
 """The rows engine and the MLP on CUDA, against a plain PyTorch loop on the same card."""
 
+import torch
+
 from benchmarks.training import against_plain_loop, worker
-from optsweep_core.training.executor import gpu_count
 
 CASES = [
     {"n_samples": 10_000, "n_features": 100},
@@ -12,7 +13,7 @@ CASES = [
 
 
 def main() -> None:
-    if not gpu_count():
+    if not torch.cuda.is_available():
         print("GPU: not measured, since this machine has none")
         return
     executor = worker("cuda:0")

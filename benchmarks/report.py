@@ -3,12 +3,9 @@
 import statistics
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def timed(work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
+def timed[T](work: Callable[[], T], repeats: int = 1) -> tuple[float, T]:
     """The median seconds of the work, and what it last returned."""
     seconds = []
     for _ in range(repeats):

@@ -6,7 +6,7 @@ import secrets
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import PureWindowsPath
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import structlog
 from anyio import to_thread
@@ -21,9 +21,7 @@ from optsweep_core.domain.errors import Conflict, Invalid, TooLarge, nearest, sh
 from optsweep_core.domain.limits import Limits, size_text
 from optsweep_core.domain.users import User
 from optsweep_core.storage import datasets
-
-if TYPE_CHECKING:
-    from optsweep_core.data.files import Table
+lazy from optsweep_core.data.files import Table, read_table
 
 log = structlog.get_logger()
 
@@ -87,16 +85,13 @@ def _options(form: FormData, limits: Limits) -> UploadOptions:
 
 
 def _add(services: Services, user: User, file: IO[bytes], filename: str, form: FormData) -> Dataset:
-    # The readers take a while to load, which a server that gets no upload is spared.
-    from optsweep_core.data.files import read_table
-
     options = _options(form, services.settings)
     with read_table(file, options, services.settings) as table:
         return _keep(services, user, table, options.name, filename)
 
 
 def _keep(
-    services: Services, user: User, table: "Table", given: str | None, filename: str
+    services: Services, user: User, table: Table, given: str | None, filename: str
 ) -> Dataset:
     """Store the table under the first free name, unless a name already holds the same."""
     digest = table.digest()

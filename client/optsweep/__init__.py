@@ -3,9 +3,6 @@
 Names load on first use, so that `optsweep --help` pays for none of them.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from optsweep_core.domain.errors import (
     Conflict,
     Forbidden,
@@ -16,12 +13,10 @@ from optsweep_core.domain.errors import (
     Unavailable,
     UserError,
 )
-
-if TYPE_CHECKING:
-    from optsweep.client import Client
-    from optsweep.embedded import local
-    from optsweep.figure import Figure
-    from optsweep_core.domain.replies import Sweep
+lazy from optsweep.client import Client
+lazy from optsweep.embedded import local
+lazy from optsweep.figure import Figure
+lazy from optsweep_core.domain.replies import Sweep
 
 __all__ = [
     "Client",
@@ -37,19 +32,7 @@ __all__ = [
     "UserError",
     "local",
 ]
-_HOMES = {
-    "Client": "optsweep.client",
-    "Figure": "optsweep.figure",
-    "Sweep": "optsweep_core.domain.replies",
-    "local": "optsweep.embedded",
-}
 
-if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'optsweep' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
-
-    def __dir__() -> list[str]:
-        return __all__
+def __dir__() -> list[str]:
+    return __all__

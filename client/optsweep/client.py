@@ -9,10 +9,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import quote
 
 import httpx2
+lazy import polars as pl
 
 from optsweep.connection import Connection
 from optsweep.figure import Figure, FigureFormat
@@ -25,9 +26,6 @@ from optsweep_core.domain.fields import value_text
 from optsweep_core.domain.optimizers import OptimizerInfo
 from optsweep_core.domain.replies import Plan, Summary, SummaryInfo, Sweep, SweepPage, Worker
 from optsweep_core.domain.runs import Run, RunDetail, RunPage
-
-if TYPE_CHECKING:
-    import polars as pl
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 PAGE = 1000
@@ -107,10 +105,8 @@ class Client:
     def delete(self, sweep: SweepLike) -> None:
         self._send("DELETE", _path(sweep))
 
-    def runs(self, sweep: SweepLike, /, **filters: Any) -> "pl.DataFrame":
+    def runs(self, sweep: SweepLike, /, **filters: Any) -> pl.DataFrame:
         """A row for each run. A filter is one value or a list: `optimizer="adam", lr=[0.1, 1]`."""
-        import polars as pl
-
         return pl.read_parquet(io.BytesIO(self.export(sweep, "parquet", **filters)))
 
     def first_runs(self, sweep: SweepLike, limit: int, /, **query: Any) -> list[Run]:
@@ -126,13 +122,11 @@ class Client:
     ) -> bytes:
         return self._send("GET", f"{_path(sweep)}/runs.{format}", params=_query(filters)).content
 
-    def summary(self, sweep: SweepLike, name: str, /, **query: Any) -> "pl.DataFrame":
+    def summary(self, sweep: SweepLike, name: str, /, **query: Any) -> pl.DataFrame:
         """A summary's table. Takes `by`, `rule`, filters, and the summary's own parameters.
 
         It warns if the sweep is unfinished or cannot answer, since a frame cannot say so.
         """
-        import polars as pl
-
         found = self.findings(sweep, name, **query)
         if not (found.rows and found.complete):
             warnings.warn(found.notes[0] if found.rows else str(found.verdict), stacklevel=2)

@@ -3,7 +3,7 @@
 import logging
 import time
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx2
 from pydantic import TypeAdapter, ValidationError
@@ -12,7 +12,6 @@ from optsweep_core.domain.errors import Invalid, Unavailable, UserError
 from optsweep_core.domain.hosts import is_loopback
 from optsweep_core.domain.replies import Problem
 
-T = TypeVar("T")
 log = logging.getLogger("optsweep")
 
 # A server that has never answered is more likely mistyped than restarting.
@@ -53,7 +52,7 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def call(self, reply: type[T], method: str, path: str, **request: Any) -> T:
+    def call[T](self, reply: type[T], method: str, path: str, **request: Any) -> T:
         content = self.send(method, path, **request).content
         try:
             parsed: T = _adapter(reply).validate_json(content)  # type: ignore[arg-type]

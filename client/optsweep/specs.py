@@ -31,13 +31,13 @@ class SpecText:
     """Where the relative paths of its data files start."""
 
     @classmethod
-    def read(cls, file: BinaryIO, folder: Path) -> "SpecText":
+    def read(cls, file: BinaryIO, folder: Path) -> SpecText:
         content = file.read(FAR_TOO_LARGE.max_spec_bytes + 1)
         check_spec_size(len(content), FAR_TOO_LARGE)
         return cls.parse(content, folder)
 
     @classmethod
-    def parse(cls, content: bytes, folder: Path) -> "SpecText":
+    def parse(cls, content: bytes, folder: Path) -> SpecText:
         try:
             return cls(content, load_document(content, Limits()), folder)
         except TooLarge:
@@ -48,7 +48,7 @@ class SpecText:
         given = self.document.get("device", "cpu")
         return "cuda" in parse_levels(given, FACTORS["device"], "device").values()
 
-    def with_uploads(self, upload: Upload, options: Mapping[str, Any]) -> "SpecText":
+    def with_uploads(self, upload: Upload, options: Mapping[str, Any]) -> SpecText:
         """The spec with each local file uploaded and named. `options` override each file's own."""
         given = self.document.get("dataset")
         entries = given if isinstance(given, list) else [given]

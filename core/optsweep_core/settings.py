@@ -2,16 +2,12 @@
 
 from pathlib import Path
 
-import psutil
 from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from optsweep_core.domain.limits import Limits
-
-CGROUP_MEMORY = Path("/sys/fs/cgroup/memory.max")
-# The rest is left to the system, the server and the interpreters themselves.
-USABLE_MEMORY = 0.75
+from optsweep_core.machine import run_memory
 
 
 class Settings(BaseSettings, Limits):
@@ -34,7 +30,4 @@ class Settings(BaseSettings, Limits):
 
     def slot_memory(self, slots: int) -> int:
         """The bytes that one run may use, when this machine is shared by so many slots."""
-        total = psutil.virtual_memory().total
-        if CGROUP_MEMORY.exists() and (limit := CGROUP_MEMORY.read_text().strip()).isdigit():
-            total = min(total, int(limit))
-        return self.slot_memory_bytes or int(USABLE_MEMORY * total / max(slots, 1))
+        return self.slot_memory_bytes or run_memory(slots)

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from optsweep_core.domain.errors import Conflict
 from optsweep_core.storage.database import Database
@@ -42,9 +44,6 @@ def upgrade(db: Database) -> None:
     """All or nothing, and one process at a time."""
     if is_current(db):
         return
-    from alembic import command
-    from alembic.config import Config
-
     config = Config()
     config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     with db.transaction() as connection:

@@ -19,6 +19,7 @@ from optsweep_core.domain.catalog import BUILT_IN
 from optsweep_core.domain.factors import FACTORS
 from optsweep_core.domain.replies import Summary
 from tests.analysis.sources import executed, made_up
+from tests.support.required import require
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -150,8 +151,8 @@ def test_users_text_is_escaped_in_latex():
         assert table.count(escaped) == 2
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_every_table_compiles_in_latex(small_study, tmp_path):
+    require(shutil.which("pdflatex"), "pdflatex is not installed")
     tables = [hostile_table(), *(render(summarize(name, small_study), "tex") for name in NAMES)]
     head = rb"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
     (tmp_path / "all.tex").write_bytes(b"\n".join([head, *tables, rb"\end{document}"]))

@@ -1,9 +1,13 @@
 """Runs that take more memory than was foreseen. The stage's slots have 512 MB each."""
 
+import subprocess
+import sys
 import time
 
+import psutil
 import pytest
 
+from optsweep_core import machine
 from tests.service.stage import has_ended
 from tests.support.programs import until
 
@@ -33,3 +37,36 @@ def test_a_run_is_not_blamed_for_memory_that_earlier_runs_left(stage):
     until(lambda: all(map(has_ended, slots)), what="the large slots to give way")
     stage.actors(4)
     assert [(state, strikes) for state, _, strikes in stage.ending(sweep)] == [("done", 0)] * 2
+
+
+def test_loading_torch_is_not_held_against_a_run_on_a_full_machine():
+    script = """
+import types, psutil
+from optsweep_core.domain.spec import parse_spec
+from optsweep_worker.memory import MemoryWatch
+from optsweep_worker.slot import Executor
+executor, watch = Executor(memory_bytes=2**30), MemoryWatch(slot_bytes=1)
+spec = dict(n_samples=99, n_features=9, condition_number=9, optimizer="adamw")
+executor.execute(next(parse_spec(spec).grid.runs()), tolerance=1e-6, stop_at_tolerance=False)
+psutil.virtual_memory = lambda: types.SimpleNamespace(available=0)
+assert (excess := watch.excess("the run")) is None, excess
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_no_slot_loads_torch_before_a_run_needs_it(stage):
+    for slot in stage.slots():
+        assert not [m for m in psutil.Process(slot["pid"]).memory_maps() if "libtorch" in m.path]
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gigabytes", "slots"), [(2, 24, 2), (16, 16, 12), (64, 32, 24), (8, 4, 3), (4, 2, 1)]
+)
+def test_the_default_slots_fit_the_machine_with_their_libraries(
+    monkeypatch, cpus, gigabytes, slots
+):
+    usable = machine.USABLE_SHARE * gigabytes * 2**30
+    monkeypatch.setattr(machine, "usable_cpus", lambda: cpus)
+    monkeypatch.setattr(machine, "usable_memory", lambda: int(usable))
+    assert machine.default_slots() == slots
+    assert slots * (machine.run_memory(slots) + machine.LIBRARY_BYTES) <= usable

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from optsweep_core.domain.presets import preset_text
-from optsweep_core.training.executor import gpu_count
+from optsweep_worker.gpus import count_gpus
 from tests.service.stage import Stage
 from tests.support.lab import COMMAND, Lab, environment
 from tests.support.programs import Redis, until
@@ -38,7 +38,7 @@ def test_a_worker_refuses_an_unknown_schema_while_running_and_at_start(tmp_path,
 
 
 def test_a_worker_on_a_card_that_is_not_there_says_so(tmp_path, redis):
-    device = f"cuda:{gpu_count()}"
+    device = f"cuda:{count_gpus()}"
     env = environment(tmp_path, broker_url=redis.url)
     assert f"--device: there is no {device}" in refusal(env, "worker", "--device", device)
 

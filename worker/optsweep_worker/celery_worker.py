@@ -21,6 +21,7 @@ from optsweep_migrations import schema
 from optsweep_worker.broker import create_celery, queue_name
 from optsweep_worker.children import Children, new_family, process_status, slot_id
 from optsweep_worker.environment import EXIT_SECONDS, ONE_THREAD
+from optsweep_worker.gpus import count_gpus
 from optsweep_worker.loop import repeating
 
 log = structlog.get_logger()
@@ -127,9 +128,7 @@ def _checked_device(device: str, concurrency: int) -> str:
     if concurrency != 1:
         fix = "Start one worker for each card"
         raise Invalid("a GPU takes one process", field="--concurrency", fix=fix)
-    from optsweep_core.training.executor import gpu_count
-
-    index, count = int(device.partition(":")[2] or 0), gpu_count()
+    index, count = int(device.partition(":")[2] or 0), count_gpus()
     if index >= count:
         cause = f"there is no cuda:{index}: torch sees {count or 'no'} GPU{'s' * (count > 1)} here"
         fix = "Check the driver with nvidia-smi, and that torch is a CUDA build"

@@ -11,23 +11,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from optsweep_core.domain.errors import Invalid, UserError
 from optsweep_worker.environment import EXIT_SECONDS, ONE_THREAD
-
-if TYPE_CHECKING:
-    from optsweep_core.settings import Settings
+from optsweep_worker.gpus import count_gpus
+lazy from optsweep_core.settings import Settings
 
 
 @dataclass
 class Member:
     device: str
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     worker_id: str | None = None
 
     @classmethod
-    def spawn(cls, device: str) -> "Member":
+    def spawn(cls, device: str) -> Member:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "optsweep_worker.local_process"],
             stdin=subprocess.PIPE,
@@ -43,8 +42,7 @@ class Member:
         with suppress(OSError, ValueError):
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
 
-    def await_ready(self) -> int:
-        """Returns how many GPUs the process can see."""
+    def await_ready(self) -> None:
         assert self.process.stdin
         assert self.process.stdout
         with self.process.stdout as output:
@@ -54,7 +52,6 @@ class Member:
         # A wake-up may be dropped, but a frozen worker must never block the one who sends it.
         os.set_blocking(self.process.stdin.fileno(), False)
         self.worker_id = reply["id"]
-        return int(reply["gpus"])
 
     def dismiss(self) -> None:
         assert self.process.stdin
@@ -81,7 +78,7 @@ class LocalPool:
         self._closed = False
         self.members = [Member.spawn("cpu") for _ in range(cpus)]
 
-    def start(self, settings: "Settings", *, gpus: bool) -> None:
+    def start(self, settings: Settings, *, gpus: bool) -> None:
         """Give the processes their orders, once the schema is ready, and wait for them."""
         self._orders = {
             "settings": settings.model_dump(mode="json"),
@@ -89,9 +86,9 @@ class LocalPool:
             "plugin_files": self._plugin_files,
             "private_to": self.name,
         }
-        if count := self._brief(self.members, count_gpus=gpus):
-            self.members += (added := [Member.spawn(f"cuda:{index}") for index in range(count)])
-            self._brief(added)
+        if gpus:
+            self.members += [Member.spawn(f"cuda:{index}") for index in range(count_gpus())]
+        self._brief(self.members)
 
     def wake(self, sweep_id: int) -> None:
         self._sweep_id = sweep_id
@@ -121,12 +118,11 @@ class LocalPool:
                 member.process.kill()
                 member.process.wait()
 
-    def _brief(self, members: list[Member], *, count_gpus: bool = False) -> int:
+    def _brief(self, members: list[Member]) -> None:
         for member in members:
-            # Counting loads torch, which one process is enough for.
-            counts = count_gpus and member is members[0]
-            member.send(self._orders | {"device": member.device, "count_gpus": counts})
-        return max((member.await_ready() for member in members), default=0)
+            member.send(self._orders | {"device": member.device})
+        for member in members:
+            member.await_ready()
 
     def _induct(self, member: Member) -> None:
         try:

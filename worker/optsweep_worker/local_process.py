@@ -24,9 +24,8 @@ def main() -> None:
     # Whatever a plug-in prints goes to the log, and not into the reply.
     reply = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    # Imports make many objects and no garbage. They overlap the parent's start.
+    # Imports make many objects and no garbage. These are not lazy, to overlap the parent's start.
     gc.disable()
-    from optsweep_core.training.executor import gpu_count
     from optsweep_worker.children import new_family
     from optsweep_worker.slot import Slot
 
@@ -63,8 +62,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: slot.stop())
     threading.Thread(target=listen, daemon=True).start()
     try:
-        gpus = gpu_count() if orders["count_gpus"] else 0
-        print(json.dumps({"id": slot.id, "gpus": gpus}), file=reply, flush=True)
+        print(json.dumps({"id": slot.id}), file=reply, flush=True)
         while not slot.stopping:
             wake.clear()
             if not slot.run_one() and not slot.stopping:

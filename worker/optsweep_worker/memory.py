@@ -6,9 +6,8 @@ from pathlib import Path
 import psutil
 
 from optsweep_core.domain.limits import size_text
+from optsweep_core.machine import LIBRARY_BYTES
 
-# What compilers and libraries may load after the slot has started. Less is never too much.
-MARGIN = 512 * 2**20
 # The machine must keep this much free, and a share of what the slot holds besides.
 # So as memory runs out, the largest slot gives way first, and that may spare the others.
 RESERVE = 256 * 2**20
@@ -18,7 +17,7 @@ RESERVE_SHARE = 0.05
 class MemoryWatch:
     def __init__(self, slot_bytes: int) -> None:
         self._slot_bytes, self._process = slot_bytes, psutil.Process()
-        self._at_start = self._process.memory_info().rss
+        self._at_start = self._held()
         self._run: object = None
         self._grown = self._before_run = 0
         # Should Linux run out between two checks, let it end this process and not the database.
@@ -29,10 +28,11 @@ class MemoryWatch:
         """Why the process must end, if it must. `run` stands for whatever it executes now."""
         if run is not self._run:
             self._run, self._before_run = run, self._grown
-        self._grown = grown = self._process.memory_info().rss - self._at_start
-        if grown <= MARGIN:
+        self._grown = grown = self._held() - self._at_start
+        # Libraries load when a run first needs them, and are no fault of that run.
+        if grown <= LIBRARY_BYTES:
             return None
-        if grown > MARGIN + self._slot_bytes:
+        if grown > LIBRARY_BYTES + self._slot_bytes:
             return (
                 f"The run needed more than its slot's {size_text(self._slot_bytes)} of memory. "
                 "Make it smaller, or run fewer slots on that machine."
@@ -43,6 +43,11 @@ class MemoryWatch:
                 "Make it smaller, or run less beside it on that machine."
             )
         return None
+
+    def _held(self) -> int:
+        """Without the libraries' files, which slots share and the system can drop at any time."""
+        memory = self._process.memory_info()
+        return memory.rss - getattr(memory, "shared", 0)  # macOS does not tell them apart.
 
     @property
     def run_is_to_blame(self) -> bool:

@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import structlog
 
@@ -28,7 +27,6 @@ from optsweep_worker.plugin_watch import PluginWatch
 from optsweep_worker.reuse import result_key
 
 log = structlog.get_logger()
-T = TypeVar("T")
 
 
 class Slot:
@@ -167,7 +165,7 @@ class Slot:
             points=trace.astype("<f8", copy=False).tobytes(),
         )
 
-    def _persist(self, call: Callable[[], T]) -> T:
+    def _persist[T](self, call: Callable[[], T]) -> T:
         """Ride out an outage of the database, so that no computed result is thrown away."""
         pause = 0.02
         while True:

@@ -5,7 +5,7 @@ import os
 import signal
 import time
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 from celery import current_app, shared_task, signals
@@ -14,9 +14,7 @@ from celery.utils.log import get_multiprocessing_logger
 from optsweep_core.logs import configure_logging
 from optsweep_core.settings import Settings
 from optsweep_worker.broker import TASK
-
-if TYPE_CHECKING:
-    from optsweep_worker.slot import Slot
+lazy from optsweep_worker.slot import Slot
 
 log = structlog.get_logger()
 
@@ -32,10 +30,7 @@ def _end_worker() -> None:
 
 
 @cache
-def _slot() -> "Slot":
-    # Only the children load the training code.
-    from optsweep_worker.slot import Slot
-
+def _slot() -> Slot:
     orders = current_app.conf.optsweep_slot
     settings = Settings(**orders["settings"])
     configure_logging(settings.log_level)

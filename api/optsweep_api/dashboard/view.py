@@ -24,7 +24,7 @@ class View:
     pairs: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, request: Request) -> "View":
+    def of(cls, request: Request) -> View:
         """A form sends its blank fields too, and they mean the default."""
         return cls(tuple(pair for pair in request.query_params.multi_items() if pair[1].strip()))
 
@@ -34,22 +34,22 @@ class View:
     def get(self, name: str, default: str = "") -> str:
         return dict(self.pairs).get(name, default)
 
-    def without(self, *names: str) -> "View":
+    def without(self, *names: str) -> View:
         return View(tuple(pair for pair in self.pairs if pair[0] not in names))
 
-    def only(self, *names: str) -> "View":
+    def only(self, *names: str) -> View:
         return View(tuple(pair for pair in self.pairs if pair[0] in names))
 
-    def set(self, **changes: object) -> "View":
+    def set(self, **changes: object) -> View:
         added = ((name, str(value)) for name, value in changes.items())
         return View((*self.without(*changes).pairs, *added))
 
     @property
-    def filters(self) -> "View":
+    def filters(self) -> View:
         return self.without(*NOT_FILTERS)
 
     @property
-    def unfiltered(self) -> "View":
+    def unfiltered(self) -> View:
         return self.only(*NOT_FILTERS)
 
     def __str__(self) -> str:

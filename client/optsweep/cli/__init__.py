@@ -1,19 +1,20 @@
 """The `optsweep` command.
 
-A module that declares commands imports only typer at its top, so that `--help` is quick.
-What a command needs, it imports when it runs.
+A module that declares commands imports all but typer lazily, so that `--help` is quick.
 """
 
 import gc
 import os
 import sys
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
 from optsweep.cli import datasets, results, run, service, sweeps, tokens
 from optsweep.cli.exits import REFUSED, status_of
 from optsweep_core.domain.errors import UserError
+lazy from optsweep.cli.output import remark
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,8 +46,6 @@ app.add_typer(tokens.app, name="token", rich_help_panel="Run a server")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"optsweep {version('optsweep')}")
         raise typer.Exit
 
@@ -80,7 +79,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from optsweep.cli.output import remark
-
     remark(message, label="Error:", style="bold red")
     sys.exit(status)

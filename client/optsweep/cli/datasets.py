@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,9 +10,9 @@ from typer import Argument, Option
 from optsweep.cli import options
 from optsweep.cli.options import Json, Server, connect
 from optsweep.cli.sweeps import Yes, confirm_deletion, report_deletion
-
-if TYPE_CHECKING:
-    from optsweep_core.domain.datasets import Dataset
+lazy from optsweep.cli.output import remark, show_json, show_table
+lazy from optsweep.cli.views import figure_text, show_dataset
+lazy from optsweep_core.domain.datasets import Dataset
 
 app = typer.Typer()
 Reference = Annotated[str, Argument(metavar="DATASET", help="Its name or id.")]
@@ -30,9 +30,6 @@ def datasets(context: typer.Context, server: Server = None, as_json: Json = Fals
 @app.command("list")
 def list_(server: Server = None, as_json: Json = False) -> None:
     """List the data sets, newest first."""
-    from optsweep.cli.output import remark, show_json, show_table
-    from optsweep.cli.views import figure_text
-
     with connect(server) as client:
         found = client.datasets()
     if as_json:
@@ -92,8 +89,5 @@ def delete(
     report_deletion(what, doomed.id, as_json)
 
 
-def _present(dataset: "Dataset", as_json: bool) -> None:
-    from optsweep.cli.output import show_json
-    from optsweep.cli.views import show_dataset
-
+def _present(dataset: Dataset, as_json: bool) -> None:
     (show_json if as_json else show_dataset)(dataset)

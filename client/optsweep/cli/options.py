@@ -5,15 +5,15 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+lazy from importlib.metadata import entry_points
 
 from typer import Argument, Option
 
 from optsweep_core.domain.errors import Invalid, shown
-
-if TYPE_CHECKING:
-    from optsweep.client import Client
-    from optsweep.specs import SpecText
+lazy from optsweep.client import Client
+lazy from optsweep.embedded import local
+lazy from optsweep.specs import SpecText, load_spec
 
 Server = Annotated[
     str | None,
@@ -70,9 +70,7 @@ def upload_options(target: str | None, reading: Sequence[str] | None) -> dict[st
     return pairs(reading) | ({"target": target} if target else {})
 
 
-def read_spec(reference: str) -> "SpecText":
-    from optsweep.specs import SpecText, load_spec
-
+def read_spec(reference: str) -> SpecText:
     return SpecText.read(sys.stdin.buffer, Path()) if reference == "-" else load_spec(reference)
 
 
@@ -82,26 +80,20 @@ def connect(
     workers: int | None = 0,
     plugins: Sequence[Path] | None = None,
     gpus: Callable[[], bool] = bool,
-) -> "AbstractContextManager[Client]":
+) -> AbstractContextManager[Client]:
     # A command is mostly imports, which make many objects and no garbage.
     gc.set_threshold(200_000)
     if not server:
-        from optsweep.embedded import local
-
         return local(workers, plugins=plugins or (), gpus=gpus)
     if plugins:
         fix = "Leave out --server and OPTSWEEP_SERVER, or have the admin install the plug-in"
         raise Invalid("a server never takes code", field="--plugin", fix=fix)
-    from optsweep.client import Client
-
     return Client(server)
 
 
 def connect_with_plugins(
     server: str | None, plugins: Sequence[Path] | None
-) -> "AbstractContextManager[Client]":
+) -> AbstractContextManager[Client]:
     """Only a worker can describe a plug-in, so locally one is started if there are any."""
-    from importlib.metadata import entry_points
-
     needed = not server and (plugins or entry_points(group="optsweep.optimizers"))
     return connect(server, workers=1 if needed else 0, plugins=plugins)

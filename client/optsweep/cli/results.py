@@ -8,6 +8,12 @@ from typer import Argument, Option
 
 from optsweep.cli.options import Filters, Json, Server, SweepId, connect, pairs
 from optsweep_core.domain.errors import Invalid
+lazy from optsweep.cli.folder import unused_name
+lazy from optsweep.cli.output import deliver, remark, show_json, show_table
+lazy from optsweep.cli.views import show_runs, show_summary
+lazy from optsweep.extras import require_extras
+lazy from optsweep.hosting.rows import save_rows
+lazy from optsweep.terminal import tally
 
 Name = Annotated[
     str, Argument(metavar="SUMMARY", help="Such as divergence, cost, convergence or effects.")
@@ -43,9 +49,6 @@ def summary(
     as_json: Json = False,
 ) -> None:
     """Print a summary of a sweep, or save it as CSV or LaTeX."""
-    from optsweep.cli.output import deliver, remark, show_json, show_table
-    from optsweep.cli.views import show_summary
-
     form = _form("json" if as_json else format, out, ("csv", "tex", "json"))
     asked = _query(query, by, rule)
     with connect(server) as client:
@@ -74,9 +77,6 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Save a summary's figure as PNG, SVG or PDF."""
-    from optsweep.cli.folder import unused_name
-    from optsweep.cli.output import deliver, show_json
-
     form = _form(format, out, ("png", "svg", "pdf")) or "png"
     with connect(server) as client:
         content = client.summary_file(sweep, name, form, **_query(query, by, rule))
@@ -96,9 +96,6 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List a sweep's runs, with their ids and outcomes."""
-    from optsweep.cli.output import remark, show_json
-    from optsweep.cli.views import show_runs
-
     with connect(server) as client:
         found = client.first_runs(sweep, limit + 1, **{"sort": sort} | pairs(filters))
         if as_json:
@@ -118,9 +115,6 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write every run of a sweep as CSV or Parquet."""
-    from optsweep.cli.output import deliver, remark
-    from optsweep.terminal import tally
-
     form = _form("json" if as_json else format, out, ("csv", "parquet", "json"))
     if form == "parquet" and out is None and sys.stdout.isatty():
         raise Invalid("Parquet is not for a terminal", fix="Name a file with --out")
@@ -141,12 +135,7 @@ def rows(
     as_json: Json = False,
 ) -> None:
     """Save a run's X, y and start w0, to replay it anywhere."""
-    from optsweep.cli.output import remark, show_json
-    from optsweep.machine import require_extras
-
     require_extras("Drawing a run's rows", "core")
-    from optsweep.hosting.rows import save_rows
-
     with connect(server) as client:
         shapes = save_rows(client, run, file)
     described = (f"{name} ({' × '.join(map(str, shape))})" for name, shape in shapes.items())

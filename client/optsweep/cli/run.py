@@ -4,18 +4,20 @@ import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from optsweep.cli import options
 from optsweep.cli.exits import Signals, exit_unless_done
 from optsweep_core.domain.errors import Invalid, UserError
-
-if TYPE_CHECKING:
-    from optsweep.client import Client
-    from optsweep.specs import SpecText
-    from optsweep_core.domain.replies import Sweep
+lazy from optsweep.cli import folder, report, views
+lazy from optsweep.cli.output import remark
+lazy from optsweep.client import Client
+lazy from optsweep.specs import SpecText
+lazy from optsweep.terminal import tally
+lazy from optsweep_core.analysis.labels import counted
+lazy from optsweep_core.domain.replies import Sweep
 
 
 def run(
@@ -42,9 +44,6 @@ def run(
     with options.connect(
         server, workers=workers, plugins=plugins, gpus=lambda: given().wants_gpu
     ) as client:
-        # The local workers have been started by now, and these imports do not delay them.
-        from optsweep.cli import folder, report, views
-
         folder.check_writable(out)
         ready = views.upload_data(client, given(), options.upload_options(target, reading))
         sweep = _run_to_the_end(client, ready, signals, remote=bool(server))
@@ -53,14 +52,8 @@ def run(
     exit_unless_done(sweep.state)
 
 
-def _run_to_the_end(
-    client: "Client", spec: "SpecText", signals: Signals, *, remote: bool
-) -> "Sweep":
+def _run_to_the_end(client: Client, spec: SpecText, signals: Signals, *, remote: bool) -> Sweep:
     """A signal cancels the runs that are left."""
-    from optsweep.cli.output import remark
-    from optsweep.terminal import tally
-    from optsweep_core.analysis.labels import counted
-
     sweep = None
     try:
         # A sweep that is accepted must be known, or it could not be cancelled.

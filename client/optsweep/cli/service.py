@@ -7,8 +7,17 @@ import typer
 from typer import Argument, Option
 
 from optsweep.cli.options import Json, Plugins, Server, connect, connect_with_plugins
-from optsweep.machine import require_extras, usable_cpus
+from optsweep.extras import require_extras
 from optsweep_core.domain.errors import NotFound, nearest, shown
+from optsweep_core.machine import default_slots
+lazy from optsweep.cli.output import moment_text, remark, show_fields, show_json, show_table
+lazy from optsweep.cli.views import show_optimizer, show_optimizers
+lazy from optsweep.hosting.configuration import read_settings
+lazy from optsweep.hosting.serve import serve as run_server
+lazy from optsweep_core.domain.fields import squeezed
+lazy from optsweep_core.domain.limits import size_text
+lazy from optsweep_core.domain.presets import preset_names, preset_text
+lazy from optsweep_worker.celery_worker import run_worker
 
 
 def serve(
@@ -22,9 +31,7 @@ def serve(
     """Migrate the database, then serve the API and the dashboard."""
     runs_here = workers != 0 and not os.environ.get("OPTSWEEP_BROKER_URL")
     require_extras("`optsweep serve`", "server", *(["worker"] if runs_here else []))
-    from optsweep.hosting import serve
-
-    serve.serve(host, port, usable_cpus() if workers is None else workers)
+    run_server(host, port, default_slots() if workers is None else workers)
 
 
 def worker(
@@ -35,18 +42,12 @@ def worker(
 ) -> None:
     """Run a Celery worker for the server on OPTSWEEP_BROKER_URL."""
     require_extras("`optsweep worker`", "worker")
-    from optsweep.hosting.configuration import read_settings
-    from optsweep_worker.celery_worker import run_worker
-
-    slots = concurrency or (usable_cpus() if device == "cpu" else 1)
+    slots = concurrency or (default_slots() if device == "cpu" else 1)
     raise typer.Exit(run_worker(read_settings(), device, slots))
 
 
 def workers(server: Server = None, as_json: Json = False) -> None:
     """List the worker slots: who is alive, on what, doing what."""
-    from optsweep.cli.output import moment_text, remark, show_json, show_table
-    from optsweep_core.domain.limits import size_text
-
     with connect(server) as client:
         slots = client.workers()
     if as_json:
@@ -69,10 +70,6 @@ def optimizers(
     as_json: Json = False,
 ) -> None:
     """List the optimizers, with family, options, memory and cost per step."""
-    from optsweep.cli.output import show_json
-    from optsweep.cli.views import show_optimizer, show_optimizers
-    from optsweep_core.domain.fields import squeezed
-
     with connect_with_plugins(server, plugins) as client:
         known = client.optimizers()
     if name is None:
@@ -88,9 +85,6 @@ def presets(
     name: Annotated[str | None, Argument(help="One to print, as a start for your own.")] = None,
 ) -> None:
     """List the specs that come with optsweep, or print one."""
-    from optsweep.cli.output import show_fields
-    from optsweep_core.domain.presets import preset_names, preset_text
-
     if name:
         print(preset_text(name), end="")
         return

@@ -1,7 +1,7 @@
 """Commands that start, follow and control sweeps."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -9,10 +9,13 @@ from typer import Option
 from optsweep.cli import options
 from optsweep.cli.exits import exit_unless_done
 from optsweep.cli.options import Json, Server, SweepId, connect
-
-if TYPE_CHECKING:
-    from optsweep.client import Client
-    from optsweep_core.domain.replies import Sweep
+lazy from optsweep.cli.output import moment_text, remark, show, show_indented, show_json, show_table
+lazy from optsweep.cli.views import remark_failures, remark_if_blocked, show_sweep, upload_data
+lazy from optsweep.client import Client
+lazy from optsweep.terminal import tally
+lazy from optsweep_core.analysis.labels import counted
+lazy from optsweep_core.domain.limits import size_text
+lazy from optsweep_core.domain.replies import Sweep
 
 Wait = Annotated[bool, Option("--wait", help="Follow the sweep until it ends.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
@@ -27,11 +30,6 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Count a spec's runs and warn of flaws in its design. Nothing runs."""
-    from optsweep.cli.output import show, show_indented, show_json
-    from optsweep.cli.views import upload_data
-    from optsweep_core.analysis.labels import counted
-    from optsweep_core.domain.limits import size_text
-
     given = options.read_spec(spec)
     with options.connect_with_plugins(server, plugins) as client:
         found = client.plan(upload_data(client, given, options.upload_options(target, reading)))
@@ -57,10 +55,6 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Queue a sweep and print its id."""
-    from optsweep.cli.output import remark, show_json
-    from optsweep.cli.views import remark_failures, remark_if_blocked, upload_data
-    from optsweep.terminal import tally
-
     given = options.read_spec(spec)
     with connect(server) as client:
         ready = upload_data(client, given, options.upload_options(target, reading))
@@ -85,8 +79,6 @@ def list_(
     as_json: Json = False,
 ) -> None:
     """List sweeps, newest first."""
-    from optsweep.cli.output import moment_text, remark, show_json, show_table
-
     with connect(server) as client:
         sweeps = client.sweeps(owner=owner, limit=limit + 1)
     if as_json:
@@ -131,8 +123,6 @@ def cancel(sweep: SweepId, server: Server = None, as_json: Json = False) -> None
 
 def retry(sweep: SweepId, wait: Wait = False, server: Server = None, as_json: Json = False) -> None:
     """Queue a sweep's failed and cancelled runs again."""
-    from optsweep.cli.views import remark_if_blocked
-
     with connect(server) as client:
         latest = client.retry(sweep)
         remark_if_blocked(latest, server)
@@ -158,17 +148,12 @@ def confirm_deletion(what: str, yes: bool) -> None:
 
 
 def report_deletion(what: str, identity: int | str, as_json: bool) -> None:
-    from optsweep.cli.output import remark, show_json
-
     remark(f"Deleted {what}.")
     if as_json:
         show_json({"deleted": identity})
 
 
-def _present(client: "Client", sweep: "Sweep", as_json: bool) -> None:
-    from optsweep.cli.output import show_json
-    from optsweep.cli.views import remark_failures, show_sweep
-
+def _present(client: Client, sweep: Sweep, as_json: bool) -> None:
     if as_json:
         show_json(sweep)
     else:

@@ -1,16 +1,18 @@
 """`optsweep token`. It works on the database itself: whoever can open that is an admin."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from optsweep.cli.options import Json
-from optsweep.machine import require_extras
-
-if TYPE_CHECKING:
-    from optsweep_core.storage.database import Database
+from optsweep.extras import require_extras
+lazy from optsweep.cli.output import moment_text, remark, show_json, show_table
+lazy from optsweep.hosting.configuration import migrated_database, read_settings
+lazy from optsweep_core.analysis.labels import counted
+lazy from optsweep_core.storage import tokens
+lazy from optsweep_core.storage.database import Database
 
 app = typer.Typer(
     no_args_is_help=True, help="Create, list and revoke tokens, on the server's machine."
@@ -24,9 +26,6 @@ def create(
 ) -> None:
     """Print a new bearer token. It is never shown again."""
     with _database() as db:
-        from optsweep.cli.output import remark
-        from optsweep_core.storage import tokens
-
         first = not tokens.any_made(db)
         print(tokens.create(db, name, admin=admin))
     if first:
@@ -37,9 +36,6 @@ def create(
 def list_(as_json: Json = False) -> None:
     """List the tokens, without their secrets."""
     with _database() as db:
-        from optsweep.cli.output import moment_text, remark, show_json, show_table
-        from optsweep_core.storage import tokens
-
         found = tokens.list_tokens(db)
     if as_json:
         show_json(found)
@@ -62,15 +58,9 @@ def list_(as_json: Json = False) -> None:
 def revoke(token: Annotated[str, Argument(help="An id, or a name for all of its tokens.")]) -> None:
     """Revoke a token, at once."""
     with _database() as db:
-        from optsweep.cli.output import remark
-        from optsweep_core.analysis.labels import counted
-        from optsweep_core.storage import tokens
-
         remark(f"Revoked {counted(tokens.revoke(db, token), 'token')}.")
 
 
-def _database() -> "AbstractContextManager[Database]":
+def _database() -> AbstractContextManager[Database]:
     require_extras("Managing tokens", "core")
-    from optsweep.hosting.configuration import migrated_database, read_settings
-
     return migrated_database(read_settings())

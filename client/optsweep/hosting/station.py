@@ -13,6 +13,7 @@ from optsweep_worker.janitor import Janitor
 from optsweep_worker.local_pool import LocalPool
 from optsweep_worker.loop import repeating
 from optsweep_worker.supervisor import supervising
+lazy from optsweep_worker.dispatcher import Dispatcher
 
 
 class HttpServer(uvicorn.Server):
@@ -56,9 +57,6 @@ def chores(services: Services, pool: LocalPool | None, *, dispatch: bool = False
             stack.enter_context(supervising(db, settings, pool))
             services.on_work = pool.wake
         if dispatch:
-            # Celery takes a while to import, and most servers have no broker.
-            from optsweep_worker.dispatcher import Dispatcher
-
             dispatcher = stack.enter_context(closing(Dispatcher(db, settings)))
             wake = stack.enter_context(repeating("dispatcher", dispatcher.tick))
             services.on_work = lambda _: wake()

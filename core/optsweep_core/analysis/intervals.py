@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
+lazy from scipy.special import betaincinv, stdtrit
 
 from optsweep_core.analysis.grouping import grouped, within
 
@@ -19,9 +20,6 @@ ROUNDING = 1e-12
 
 def t_quantile(seeds: np.ndarray | int) -> np.ndarray:
     """The half-width of an interval in standard errors. NaN for one seed."""
-    # Importing scipy takes longer than a summary, and a sweep of one seed never needs it.
-    from scipy.special import stdtrit
-
     counts, places = np.unique(seeds, return_inverse=True)
     return np.asarray(stdtrit(counts - 1, 1 - TAIL)[places])
 
@@ -119,7 +117,5 @@ def _rate_bounds(
 
 def _binomial(rate: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Clopper–Pearson bounds on a rate that is neither 0 nor 1."""
-    from scipy.special import betaincinv
-
     ones = rate * trials
     return betaincinv(ones, trials - ones + 1, TAIL), betaincinv(ones + 1, trials - ones, 1 - TAIL)

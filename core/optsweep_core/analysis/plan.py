@@ -47,7 +47,9 @@ class _Survey:
         places = zip(
             *np.unravel_index(_some(range(math.prod(shape)), MOST_PROBLEMS), shape), strict=True
         )
-        self.problems = [Forecast(*map(tuple.__getitem__, levels, place)) for place in places]
+        self.problems = [
+            Forecast(*map(tuple.__getitem__, levels, place, strict=True)) for place in places
+        ]
         self.sampled = len(self.problems) < math.prod(shape)
         networks = math.prod(len(grid.levels[name]) for name in NETWORK_FACTORS)
         models = sum(networks if model == "mlp" else 1 for model in grid.levels["model"])

@@ -35,6 +35,7 @@ from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.factors import FACTORS
 from optsweep_core.domain.fields import squeezed
 from optsweep_core.domain.replies import Counts, Summary, SummaryInfo
+lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
 
 KINDS = {
     kind.name: kind
@@ -127,8 +128,6 @@ def render(report: Report, format: str) -> bytes:
     if format not in FIGURE_FORMATS:
         fix = nearest(format, ("csv", "tex", *FIGURE_FORMATS))
         raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
-    from optsweep_core.analysis.figures.output import figure_bytes
-
     return figure_bytes(
         report.draw, report.title, summary.verdict, report.optimizers, format, summary.notes
     )
@@ -136,8 +135,6 @@ def render(report: Report, format: str) -> bytes:
 
 def warm_up() -> None:
     """Import matplotlib and load its fonts, so that the first real figure is quick."""
-    from optsweep_core.analysis.figures.output import draw_sample
-
     draw_sample()
 
 

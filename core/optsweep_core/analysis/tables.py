@@ -50,7 +50,11 @@ def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
     if not names:
         return f"{caption}\n".encode()
     columns = "".join("l" if table.schema[name] == pl.String else "r" for name in names)
-    head = [r"\toprule", " & ".join(map(_heading, names, columns)) + r" \\", r"\midrule"]
+    head = [
+        r"\toprule",
+        " & ".join(map(_heading, names, columns, strict=True)) + r" \\",
+        r"\midrule",
+    ]
     body = [_tex_row([_cell(row, name, summary.by) for name in names]) for row in summary.rows]
     if len(body) <= LONGEST_FLOAT:
         lines = [

@@ -10,6 +10,7 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.summaries.convergence import METRICS, WORK
 from optsweep_core.domain.runs import Outcome, RunDetail, Trace
+lazy from optsweep_core.analysis.figures.output import figure_bytes
 
 # With no more points than this, each one is marked.
 FEW_POINTS = 30
@@ -17,8 +18,6 @@ FEW_POINTS = 30
 
 def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: str) -> bytes:
     """`optimizers` are those of the run's sweep, so that it keeps its colour from the summaries."""
-    from optsweep_core.analysis.figures.output import figure_bytes
-
     if run.trace is None:
         draw, verdict = None, f"This run has no trace: its state is {run.state}."
     else:

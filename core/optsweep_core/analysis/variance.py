@@ -21,7 +21,7 @@ class Levels:
     codes: np.ndarray
     count: int
 
-    def by(self, other: "Levels") -> "Levels":
+    def by(self, other: Levels) -> Levels:
         return Levels(self.codes * other.count + other.codes, self.count * other.count)
 
     def sums(self, values: np.ndarray | None = None) -> np.ndarray:

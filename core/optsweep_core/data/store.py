@@ -1,15 +1,13 @@
 """Builds a run's data, and keeps the pieces that the next run is likely to share."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from optsweep_core.data.arrays import Array, Checkpoint, carry_on
 from optsweep_core.data.design import Design, Rows, Source
 from optsweep_core.data.factorize import Uploaded
 from optsweep_core.data.synthetic import Gaussians, Population, Synthetic
 from optsweep_core.domain.factors import Factors
-
-T = TypeVar("T")
 
 
 class Latest:
@@ -27,7 +25,7 @@ class Latest:
             self._children[name] = Latest(key, build())
         return self._children[name]
 
-    def get(self, name: str, key: Hashable, build: Callable[[], T]) -> T:
+    def get[T](self, name: str, key: Hashable, build: Callable[[], T]) -> T:
         value: T = self.derive(name, key, build).value
         return value
 

@@ -48,7 +48,7 @@ class Database:
         """Without `pre_ping`, the caller retries after a restart of the database."""
         try:
             url = make_url(settings.database)
-        except (exc.ArgumentError, ValueError):
+        except exc.ArgumentError, ValueError:
             url = make_url("unknown://")
         self.sqlite = url.get_backend_name() == "sqlite"
         arguments: dict[str, Any]

@@ -5,15 +5,12 @@ live in the same file as those it calls. Only `simd` is shared: after editing it
 """
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from typing import cast
 
 import numba
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Compile on first use and cache on disk. The GIL is released, so that leases are renewed.
 
     Sums may be reordered into vector lanes. NaN and infinity are results, and keep their meaning.
@@ -22,7 +19,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return cast("Callable[P, T]", jit(function))
 
 
-def formula(function: Callable[P, T]) -> Callable[P, T]:
+def formula[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Scalar arithmetic for compiled loops, which is inlined and never reordered."""
     jit = numba.njit(forceinline=True, fastmath={"contract"}, error_model="numpy")
     return cast("Callable[P, T]", jit(function))

@@ -4,6 +4,8 @@ Problems and optimizers are written once, with the operators that the two share.
 is used because a call to torch costs more than a whole step of a small problem.
 """
 
+__lazy_modules__ = ["torch"]
+
 import functools
 import platform
 import time
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.linalg import blas
 
 from optsweep_core.data.arrays import Array
@@ -69,7 +72,5 @@ HOST = Device()
 @functools.cache
 def host_torch() -> Any:
     """Torch on one thread. It takes seconds to load, so only a run that needs it does so."""
-    import torch
-
     torch.set_num_threads(1)
     return torch

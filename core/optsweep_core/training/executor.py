@@ -1,5 +1,7 @@
 """Executes runs, one at a time, with no database and no queue."""
 
+__lazy_modules__ = ["optsweep_core.training.card", "optsweep_core.training.optimizers.stock"]
+
 import operator
 import os
 import platform
@@ -20,11 +22,13 @@ from optsweep_core.domain.catalog import BUILT_IN, batch_rows
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.factors import PROBLEM_FACTORS, Factors
 from optsweep_core.domain.runs import Result
+from optsweep_core.training.card import Card
 from optsweep_core.training.devices import HOST, Device, host_torch
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.lanes import Lanes
 from optsweep_core.training.optimizers import TUNED
 from optsweep_core.training.optimizers.rowwise import LARGEST_SGD_BATCH
+from optsweep_core.training.optimizers.stock import Stock, torch_class
 from optsweep_core.training.plugins import load_plugins
 from optsweep_core.training.run import Goal, Method, run
 
@@ -55,13 +59,6 @@ class DeviceLost(Exception):
     """The GPU failed in a way that only a new process recovers from."""
 
 
-def gpu_count() -> int:
-    """The GPUs that torch can see. It creates no context on any of them."""
-    import torch
-
-    return torch.cuda.device_count()
-
-
 class Executor:
     """One for each worker process. On a CPU it holds the process to one thread."""
 
@@ -76,8 +73,6 @@ class Executor:
         self.memory_bytes, self._load_dataset = memory_bytes, load_dataset
         self._device: Device = HOST
         if device != "cpu":
-            from optsweep_core.training.card import Card
-
             self._device = card = Card(device)
             self.memory_bytes = card.memory_bytes()
         self.hardware = self._device.describe()
@@ -154,8 +149,6 @@ class Executor:
     def _find_method(self, name: str) -> Method:
         if kind := TUNED.get(name):
             return Method(BUILT_IN[name], kind, kind.rotation_invariant, kind.keeps_to_host)
-        from optsweep_core.training.optimizers.stock import Stock, torch_class
-
         if self._device is HOST:
             host_torch()
         if name in BUILT_IN:

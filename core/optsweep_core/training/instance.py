@@ -1,7 +1,7 @@
 """A run's problem: the forms in which it can be evaluated, and what is known of its answer."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from optsweep_core.training.problems.base import Problem, RowProblem
 from optsweep_core.training.problems.linear import LOGISTIC_BEND, SQUARED_BEND, Banded, Linear
 from optsweep_core.training.problems.network import Network
 from optsweep_core.training.reference import Optimum, logistic_optimum
-
-T = TypeVar("T")
 
 # At w = 0, where it is largest, the logistic Hessian is this multiple of that of least squares.
 LOGISTIC_SCALE = LOGISTIC_BEND / SQUARED_BEND
@@ -89,7 +87,7 @@ class Instance:
         key = self.factors.model, self.factors.dtype
         return self._data.cache.derive("rows", key, self._data.draw_rows)
 
-    def _with_rows(self, name: str, build: Callable[[Rows], T]) -> T:
+    def _with_rows[T](self, name: str, build: Callable[[Rows], T]) -> T:
         factors, rows = self.factors, self._rows()
         network = factors.width and (factors.seed, factors.width, factors.depth, factors.activation)
         return rows.get(name, (factors.l2, network), lambda: build(rows.value))

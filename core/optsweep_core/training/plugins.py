@@ -3,6 +3,8 @@
 Torch is imported only once there is a plug-in to load.
 """
 
+__lazy_modules__ = ["torch.optim", "optsweep_core.training.optimizers.stock"]
+
 import importlib.util
 import inspect
 import re
@@ -13,12 +15,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import structlog
+from torch.optim import Optimizer
 
 from optsweep_core.domain.catalog import BUILT_IN
 from optsweep_core.domain.errors import Invalid, UserError, shown
 from optsweep_core.domain.factors import STEP_FACTORS
 from optsweep_core.domain.fields import WORD, Rule, squeezed
 from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.training.optimizers.stock import constructor_parameters, member_names
 from optsweep_core.training.sources import digest_of, drop_bytecode
 
 ENTRY_POINTS = "optsweep.optimizers"
@@ -60,7 +64,7 @@ def _installed(entry: metadata.EntryPoint) -> Plugin:
 
 def _from_file(path: Path) -> Iterator[Plugin]:
     """Each public optimizer that the file defines, or else each that it imports."""
-    base, name = _optimizer_base(), f"optsweep_plugin_{digest_of([], str(path))}"
+    name = f"optsweep_plugin_{digest_of([], str(path))}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or not path.is_file():
         raise Invalid(f"{path} is not a Python file", field="plugin", fix="Name a .py file")
@@ -78,7 +82,7 @@ def _from_file(path: Path) -> Iterator[Plugin]:
     kinds = {
         value: label
         for label, value in vars(module).items()
-        if inspect.isclass(value) and issubclass(value, base) and not label.startswith("_")
+        if inspect.isclass(value) and issubclass(value, Optimizer) and not label.startswith("_")
         if not (value.__module__.startswith("torch.") or inspect.isabstract(value))
     }
     chosen = [kind for kind in kinds if kind.__module__ == name] or list(kinds)
@@ -91,16 +95,8 @@ def _from_file(path: Path) -> Iterator[Plugin]:
         yield Plugin(_describe(label, kind), kind, version)
 
 
-def _optimizer_base() -> type:
-    from torch.optim import Optimizer
-
-    return Optimizer
-
-
 def _describe(name: str, kind: Any) -> OptimizerInfo:
-    from optsweep_core.training.optimizers.stock import constructor_parameters, member_names
-
-    if not issubclass(kind, _optimizer_base()):
+    if not issubclass(kind, Optimizer):
         raise Invalid(f"{shown(name)} is no torch.optim.Optimizer", field="plugin")
     if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, BUILT_IN):
         cause = f"the name {shown(name)} is built in, or is not a plain word"

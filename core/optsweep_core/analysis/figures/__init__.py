@@ -1,1 +1,1 @@
-"""What the figures share. Only `output` imports matplotlib, so a table never pays for it."""
+"""What the figures share. matplotlib is imported lazily, so a table never pays for it."""

@@ -6,17 +6,15 @@ of diverging runs, and its many minor ticks take longer to draw than the rest of
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.canvas import Crowded
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.labels import number_text, power_text, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Side = Literal["x", "y"]
 # How many characters of tick labels fit across the whole figure.
@@ -40,7 +38,7 @@ def span(*logarithms: np.ndarray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def log_axis(panel: "Axes", side: Side, limits: tuple[float, float], most: int = 8) -> None:
+def log_axis(panel: Axes, side: Side, limits: tuple[float, float], most: int = 8) -> None:
     low, high = limits
     ticks: list[float]
     if high - low < most / 4:
@@ -63,7 +61,7 @@ def in_strip(low: float, high: float, lane: float = 0.5) -> float:
     return high + STRIP * (high - low) * lane
 
 
-def add_strip(panel: "Axes", side: Side, label: str = "") -> None:
+def add_strip(panel: Axes, side: Side, label: str = "") -> None:
     """A shaded strip past the end of an axis, for runs that have no place on it."""
     low, high = panel.get_xlim() if side == "x" else panel.get_ylim()
     end = high + STRIP * (high - low)
@@ -75,14 +73,14 @@ def add_strip(panel: "Axes", side: Side, label: str = "") -> None:
 
 
 def share_axis(
-    panel: "Axes", side: Side, top: float = 1.02, *, ticks: int = 5, last: float = 1.0
+    panel: Axes, side: Side, top: float = 1.02, *, ticks: int = 5, last: float = 1.0
 ) -> None:
     shares = np.linspace(0, last, ticks).tolist()
     _scale(panel, side, shares, [f"{share:.0%}" for share in shares], (0, top))
     panel.grid(axis=side)
 
 
-def level_axis(panel: "Axes", side: Side, labels: Sequence[str], rows: int = 12) -> None:
+def level_axis(panel: Axes, side: Side, labels: Sequence[str], rows: int = 12) -> None:
     """A level at each whole number, labelled as densely as fits. `rows` fit up the y axis."""
     if len(labels) > MOST_LEVELS:
         raise Crowded(len(labels), "levels on an axis", MOST_LEVELS)
@@ -111,7 +109,7 @@ def level_axis(panel: "Axes", side: Side, labels: Sequence[str], rows: int = 12)
 
 
 def _scale(
-    panel: "Axes",
+    panel: Axes,
     side: Side,
     ticks: Sequence[float],
     labels: Sequence[str],

@@ -3,19 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import polars as pl
+lazy from matplotlib import colormaps, colors
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from optsweep_core.analysis.figures.styles import COLOURS, PLAIN, Style, nth_style, optimizer_styles
 from optsweep_core.analysis.grouping import ordered, parts
 from optsweep_core.analysis.labels import folded, group_text
 from optsweep_core.domain.fields import Scalar
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 WIDTH = 7.0
 MOST_PANELS = 24
@@ -36,14 +34,14 @@ class Crowded(Exception):
 
 
 class Canvas:
-    def __init__(self, figure: "Figure", optimizers: Sequence[str]) -> None:
+    def __init__(self, figure: Figure, optimizers: Sequence[str]) -> None:
         self.figure = figure
         self.legend: dict[str, Artist] = {}
         self.key: list[str] = []
         """Sentences that say how to read the marks."""
         self._optimizers = optimizer_styles(optimizers)
 
-    def grid(self, count: int, columns: int, height: float) -> list["Axes"]:
+    def grid(self, count: int, columns: int, height: float) -> list[Axes]:
         """Panels in rows of `height` inches."""
         if count > MOST_PANELS:
             raise Crowded(count, "panels", MOST_PANELS)
@@ -62,7 +60,7 @@ class Canvas:
         *,
         widest: int = 3,
         note: Callable[[pl.DataFrame], str] | None = None,
-    ) -> Iterator[tuple["Axes", pl.DataFrame]]:
+    ) -> Iterator[tuple[Axes, pl.DataFrame]]:
         """A titled panel for each group, with the x and y titles on the outer ones."""
         table = ordered(table, by)
         count = table.n_unique(by) if by else 1
@@ -100,7 +98,7 @@ class Canvas:
     def optimizer(self, label: Scalar) -> Style:
         return self._optimizers.get(str(label), PLAIN)
 
-    def name(self, label: str, artist: "Artist") -> None:
+    def name(self, label: str, artist: Artist) -> None:
         self.legend.setdefault(label, artist)
 
     def explain(self, sentence: str) -> None:
@@ -116,7 +114,5 @@ def series_and_facets(by: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _level_style(place: int, count: int) -> Style:
     """Levels of a factor run from dark to light, in colours that no optimizer has."""
-    from matplotlib import colormaps, colors
-
     colour = colors.to_hex(colormaps["cividis"](0.9 * place / max(count - 1, 1)))
     return Style(colour, nth_style(place).marker)

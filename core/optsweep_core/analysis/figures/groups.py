@@ -1,10 +1,11 @@
 """Figures of one value for each group: a factor along x, a series for each optimizer."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.axes import (
     add_strip,
@@ -20,9 +21,6 @@ from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
 from optsweep_core.analysis.grouping import ordered, parts
 from optsweep_core.analysis.labels import axis_title, group_text, level_text, percent
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 # Places across the whole figure: past the first there is no room for counts, past the second
 # none for series to stand side by side.
 MOST_LABELLED, MOST_SLOTS = 30, 80
@@ -31,7 +29,7 @@ INTERVALS = "Whiskers are 95% intervals over seeds."
 
 
 class Series(NamedTuple):
-    panel: "Axes"
+    panel: "Axes"  # noqa: UP037 - a NamedTuple evaluates its annotations, which would import it
     rows: pl.DataFrame
     x: np.ndarray
     style: Style

@@ -1,16 +1,13 @@
 """Figures that give each group a labelled row."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 import polars as pl
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.axes import level_axis
 from optsweep_core.analysis.figures.canvas import Canvas, Crowded
 from optsweep_core.analysis.labels import group_text
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_ROWS = 60
 
@@ -19,7 +16,7 @@ def row_labels(table: pl.DataFrame, by: Sequence[str]) -> list[str]:
     return [group_text(row) for row in table.select(by).to_dicts()] if by else [group_text({})]
 
 
-def row_panels(canvas: Canvas, labels: Sequence[str], columns: int = 1) -> list["Axes"]:
+def row_panels(canvas: Canvas, labels: Sequence[str], columns: int = 1) -> list[Axes]:
     """Panels side by side, with the first row at the top."""
     if len(labels) > MOST_ROWS:
         raise Crowded(len(labels), "groups", MOST_ROWS)
@@ -34,7 +31,7 @@ def row_panels(canvas: Canvas, labels: Sequence[str], columns: int = 1) -> list[
     return panels
 
 
-def value_column(panel: "Axes", texts: Iterable[str]) -> None:
+def value_column(panel: Axes, texts: Iterable[str]) -> None:
     """Each row's value, to the right of the panel, where no whisker can be taken for it."""
     for place, text in enumerate(texts):
         panel.text(1.02, place, text, transform=panel.get_yaxis_transform(), va="center", size=7)

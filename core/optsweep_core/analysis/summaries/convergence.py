@@ -1,10 +1,10 @@
 """The median path of each group's runs, with the band between its quartiles."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
@@ -16,9 +16,6 @@ from optsweep_core.analysis.tables import finite
 from optsweep_core.analysis.tuning import COLUMNS, at_best_rates
 from optsweep_core.domain.fields import AUTO
 from optsweep_core.domain.runs import TRACE_COLUMNS
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # A choice's column in a trace, and its axis title.
 METRICS = {
@@ -176,7 +173,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
 
 
 def _draw_curve(
-    canvas: Canvas, panel: "Axes", curve: pl.DataFrame, x: np.ndarray, label: str, style: Style
+    canvas: Canvas, panel: Axes, curve: pl.DataFrame, x: np.ndarray, label: str, style: Style
 ) -> None:
     bottom, top = panel.get_ylim()
     median, lower, upper = (

@@ -2,10 +2,12 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.colors import ListedColormap
+lazy from matplotlib.patches import Patch
 
 from optsweep_core.analysis.figures.axes import level_axis
 from optsweep_core.analysis.figures.canvas import Canvas, Crowded
@@ -17,9 +19,6 @@ from optsweep_core.analysis.query import Finding, Kind, Query
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.factors import FACTORS
 from optsweep_core.domain.fields import AUTO
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 USUAL = {
     "x": ("lr", "lr_scale"),
@@ -86,9 +85,6 @@ def _axes(query: Query) -> tuple[str, str]:
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
-    from matplotlib.colors import ListedColormap
-    from matplotlib.patches import Patch
-
     *panels, y, x = by
     for outcome, colour in OUTCOME_COLOURS.items():
         if (table["outcome"] == outcome).any():
@@ -139,7 +135,7 @@ def _agreement(cells: pl.DataFrame) -> str:
     return f"theory right: {percent(round(right) / predicted)}"
 
 
-def _places(panel: "Axes", side: str, cells: pl.DataFrame, factor: str) -> np.ndarray:
+def _places(panel: Axes, side: str, cells: pl.DataFrame, factor: str) -> np.ndarray:
     """Label an axis with this panel's own levels, and give each cell's place along it."""
     levels = ordered(cells.select(factor).unique(), [factor])[factor].to_list()
     labels = [level_text(factor, level) for level in levels]
@@ -148,7 +144,7 @@ def _places(panel: "Axes", side: str, cells: pl.DataFrame, factor: str) -> np.nd
     return np.array([places[level] for level in cells[factor]])
 
 
-def _draw_boundary(canvas: Canvas, panel: "Axes", unstable: np.ndarray) -> None:
+def _draw_boundary(canvas: Canvas, panel: Axes, unstable: np.ndarray) -> None:
     """Along the edges between cells where theory expects most runs to diverge, and the others."""
     side = np.where(np.isnan(unstable), np.nan, unstable >= 0.5)
     look: Look = {"colors": "black", "lw": 1.8, "capstyle": "projecting"}

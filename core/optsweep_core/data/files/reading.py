@@ -1,5 +1,8 @@
 """Tells a file's format by its content, and takes it through the steps."""
 
+# pyarrow takes tens of megabytes, which no other format needs.
+__lazy_modules__ = ["optsweep_core.data.files.parquet"]
+
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,6 +22,7 @@ from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
 from optsweep_core.data.files.measures import map_table, measure_table
 from optsweep_core.data.files.npz import open_npz
+from optsweep_core.data.files.parquet import open_parquet
 from optsweep_core.data.files.sheets import Floats, Scratch, Sheet, check_dense, check_features
 from optsweep_core.data.files.spelling import DecimalCommaFound, Spelling
 from optsweep_core.domain.datasets import FileFormat, Report, UploadOptions
@@ -87,9 +91,6 @@ def _open(
     signed = (kind for signature, kind in SIGNATURES.items() if head.startswith(signature))
     kind = options.format or next(signed, None)
     if kind == "parquet":
-        # pyarrow takes tens of megabytes, which no other format needs.
-        from optsweep_core.data.files.parquet import open_parquet
-
         return kind, open_parquet(file, limits)
     if kind == "npz":
         return kind, open_npz(file, options.target, limits)
