@@ -2,6 +2,7 @@
 
 import compileall
 import os
+import site
 import sys
 from pathlib import Path
 
@@ -27,11 +28,13 @@ class Mine(torch.optim.Optimizer):
         {body}
 """
 DESCEND = "p.sub_(p.grad, alpha=lr)"
+LOOK_AROUND = "p.add_(1); closure(); p.sub_(1); closure()"
 
 
 @pytest.fixture(autouse=True)
 def own_imports(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
     yield
     forget_plugins()
 
@@ -94,14 +97,24 @@ def test_an_outside_package_runs_unchanged_and_a_broken_one_is_skipped(
         ({"body": f"closure(); {DESCEND}"}, 1),
         ({"body": f"closure(); closure(); {DESCEND}"}, 2),
         ({"body": "p.data = p.data - lr * p.grad"}, 1),
-        ({"body": f"p.add_(1); closure(); p.sub_(1); closure(); {DESCEND}"}, 3),
+        ({"body": f"{LOOK_AROUND}; {DESCEND}"}, 2),
+        ({"body": f"self.zero_grad(False); p.grad.shape; {LOOK_AROUND}; {DESCEND}"}, 2),
+        ({"body": f"p.grad.norm(); {LOOK_AROUND}; {DESCEND}"}, 3),
+        ({"body": f"torch._foreach_norm([p.grad.data]); {LOOK_AROUND}; {DESCEND}"}, 3),
+        ({"body": "g = p.grad; p.add_(1); closure(); p.sub_(1 + lr * g)"}, 2),
+        ({"body": "import copy; p.sub_(copy.deepcopy(p.grad), alpha=lr)"}, 1),
     ],
 )
-def test_every_way_to_write_a_step_works_and_is_counted(tmp_path, style, evaluations):
+@pytest.mark.parametrize(("batch_size", "updates"), [("auto", 5), (50, 20)])
+def test_every_way_to_write_a_step_works_and_pays_for_the_gradients_it_uses(
+    tmp_path, style, evaluations, batch_size, updates
+):
     bench = Bench(plugin_files=[write(tmp_path / "mine.py", **style)])
-    mine, built_in = bench.sweep(optimizer=["mine", "sgd"], lr=0.01, steps=5)
+    mine, built_in = bench.sweep(optimizer=["mine", "sgd"], lr=0.01, steps=5, batch_size=batch_size)
     assert_allclose(mine.trace["loss"], built_in.trace["loss"])
-    assert mine.result.gradient_evaluations == 5 * evaluations
+    assert mine.result.gradient_evaluations == updates * evaluations
+    assert mine.result.data_passes == 5 * evaluations
+    assert mine.result.seconds > 0
 
 
 def test_a_random_plugin_repeats(tmp_path):
@@ -138,6 +151,48 @@ def test_editing_a_sibling_changes_the_version_and_the_result(tmp_path, monkeypa
         )
     assert seen[0] == seen[2]
     assert all(old != new for old, new in zip(seen[0], seen[1], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("imports", "doubt"),
+    [
+        ("import math, lab_helper; from typing import Any; from torch.optim import Adam", None),
+        ("import json; json.loads('1')", "imports json"),
+        ("def later(): open('settings.json')", "`open`"),
+        ("import importlib", "imports importlib"),
+        ("def later(): __import__('lab_' + 'rule')", "`__import__`"),
+        ("import ctypes", "imports ctypes"),
+        ("import lab_built", "lab_built is not all Python"),
+        ("from os import environ", "imports os"),
+        ("from numpy import loadtxt as table", "`loadtxt`"),
+        ("def later(): torch.load('start.pt')", "`load`"),
+        ("import lab_reader", "lab_reader.py uses `open`"),
+    ],
+)
+def test_a_plugin_that_could_read_more_than_its_source_is_never_reused(tmp_path, imports, doubt):
+    (tmp_path / "lab_helper.py").write_text("import numpy")
+    (tmp_path / "lab_reader.py").write_text("def later(): open('settings.json')")
+    (tmp_path / "lab_built").mkdir()
+    (tmp_path / "lab_built" / "rule.so").touch()
+    reason = load_plugins([write(tmp_path / "mine.py", imports=imports)])["mine"].info.never_reused
+    assert doubt in reason if doubt else reason is None
+
+
+def test_loading_a_plugin_leaves_every_file_as_it_was(tmp_path):
+    (package := tmp_path / "elsewhere" / "lab_package").mkdir(parents=True)
+    (package / "__init__.py").write_text("BOOST = 1")
+    compileall.compile_dir(package, quiet=1)
+    (tmp_path / "lab.pth").write_text(str(package.parent))
+    site.addsitedir(str(tmp_path))
+    path = write(tmp_path / "plugins" / "mine.py", imports="import lab_package")
+
+    def files():
+        return {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*")}
+
+    before = files()
+    assert "mine" in load_plugins([path])
+    assert files() == before
+    assert any(file.suffix == ".pyc" for file in before)
 
 
 def test_options_come_from_the_constructor_and_are_checked(tmp_path):

@@ -44,6 +44,8 @@ class Slot:
         self._settings, self._private_to = settings, private_to
         self._on_unknown_schema = on_unknown_schema
         self._db = db = Database(settings, pre_ping=False)
+        # One command's private slots keep the code that its sweep began with.
+        self._plugins = PluginWatch(enabled=not private_to)
         self._executor = executor = Executor(
             device,
             memory_bytes=memory_bytes,
@@ -51,8 +53,7 @@ class Slot:
             plugin_files=plugin_files,
         )
         self.id = slot_id(family)
-        # One command's private slots keep the code that its sweep began with.
-        self._plugins = PluginWatch(() if private_to else executor.plugin_versions)
+        self._never_reused = {plugin.name for plugin in executor.plugins if plugin.never_reused}
         self._offer = Offer(
             device=device,
             hardware=settings.hardware or executor.hardware,
@@ -136,7 +137,8 @@ class Slot:
         versions = executor.versions | {"optsweep": self._offer.code_version}
         if plugin := executor.plugin_versions.get(claim.factors.optimizer_name):
             versions["plugin"] = plugin
-        key = result_key(claim, versions)
+        in_doubt = claim.factors.optimizer_name in self._never_reused
+        key = None if in_doubt else result_key(claim, versions)
 
         earlier = None
         if key and controls.reuse:

@@ -184,6 +184,7 @@ def show_optimizer(info: OptimizerInfo) -> None:
             "Cost per step": info.cost_per_step,
             "Mini-batches": info.batches,
             "Default lr": info.default_lr and f"{info.default_lr:g}, where theory gives no step",
+            "Never reused": info.never_reused,
         }
     )
     if info.options:

@@ -23,6 +23,8 @@ class OptimizerInfo(BaseModel):
     batches: Literal["optional", "never", "always"] = "optional"
     tuned: bool = False
     """Whether it has an implementation written for speed, which flatters its seconds."""
+    never_reused: str | None = None
+    """For a plug-in whose results may depend on more than its source: the reason to think so."""
 
     def label(self, options: Mapping[str, Scalar]) -> str:
         """The name with every option that is off its default, so variants are never pooled."""

@@ -1,6 +1,11 @@
 """Executes runs, one at a time, with no database and no queue."""
 
-__lazy_modules__ = ["optsweep_core.training.card", "optsweep_core.training.optimizers.stock"]
+# These load torch.
+__lazy_modules__ = [
+    "optsweep_core.training.card",
+    "optsweep_core.training.optimizers.plugin",
+    "optsweep_core.training.optimizers.stock",
+]
 
 import operator
 import os
@@ -27,6 +32,7 @@ from optsweep_core.training.devices import HOST, Device, host_torch
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.lanes import Lanes
 from optsweep_core.training.optimizers import TUNED
+from optsweep_core.training.optimizers.plugin import PlugIn
 from optsweep_core.training.optimizers.rowwise import LARGEST_SGD_BATCH
 from optsweep_core.training.optimizers.stock import Stock, torch_class
 from optsweep_core.training.plugins import load_plugins
@@ -155,7 +161,7 @@ class Executor:
             return Method(BUILT_IN[name], partial(Stock, kind=torch_class(name)))
         if name not in self._plugins:
             raise Invalid(f"this worker has no plug-in {shown(name)}", field="optimizer")
-        return Method(self._plugins[name].info, partial(Stock, kind=self._plugins[name].kind))
+        return Method(self._plugins[name].info, partial(PlugIn, kind=self._plugins[name].kind))
 
     def _warm_up(self, factors: Factors, method: Method, n: int, checkpoint: Checkpoint) -> None:
         size = batch_rows(factors, n)

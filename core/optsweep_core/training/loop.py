@@ -32,15 +32,16 @@ def train(
 
     `stop_by` makes a yardstick from the first loss and gradient norm, whose tolerance ends the run.
     """
-    oracle, weights, problem = optimizer.oracle, optimizer.weights, optimizer.oracle.problem
+    oracle, problem = optimizer.oracle, optimizer.oracle.problem
     clock, norm, evaluate = oracle.clock, problem.device.norm, problem.evaluate
     points, reason, paid_for = array("d"), StopReason.STEPS, None
     yardstick: Yardstick | None = None
     for remaining in range(steps, -1, -1):
         oracle.checkpoint()
+        weights = optimizer.answer()
         began = clock()
         here = paid_for or evaluate(weights)
-        seconds = clock() - began
+        oracle.record_seconds = clock() - began
         loss, gradient_norm = float(here[0]), float(norm(here[1]))
         points.fromlist([loss, gradient_norm, oracle.rows_read, oracle.seconds])
         if not (isfinite(loss) and isfinite(gradient_norm)):
@@ -54,7 +55,7 @@ def train(
         if not remaining:
             break
         if paid_for is None and optimizer.uses_evaluation:
-            oracle.charge_pass(seconds)
+            oracle.charge_pass(oracle.record_seconds)
         began = clock()
         paid_for = optimizer.step(here)
         oracle.seconds += clock() - began

@@ -1,5 +1,6 @@
 """All that an optimizer learns of its problem passes through here, and is counted and timed."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from optsweep_core.data.arrays import Array, Checkpoint
@@ -16,6 +17,12 @@ class Prices(NamedTuple):
     hessian: float
 
 
+class Cost(NamedTuple):
+    evaluations: int
+    rows: int
+    seconds: float
+
+
 class Oracle:
     """With prices, the time of evaluations is replaced by what the real rows would have cost."""
 
@@ -25,6 +32,8 @@ class Oracle:
         self.evaluations = 0
         self.rows_read = 0
         self.seconds = 0.0
+        self.record_seconds = 0.0
+        """What the latest evaluation for the record took."""
 
     def evaluate(self, weights: Vector) -> Evaluation:
         self.checkpoint()
@@ -42,6 +51,27 @@ class Oracle:
         self.evaluations += 1
         self.rows_read += self.problem.n_samples
         self.seconds += seconds if self._prices is None else self._prices.gradient
+
+    def cost_of_record(self) -> Cost:
+        """What a method owes if it uses the latest evaluation that was made for the record."""
+        seconds = self.record_seconds if self._prices is None else self._prices.gradient
+        return Cost(1, self.problem.n_samples, seconds)
+
+    def on_credit(self, evaluate: Callable[[], Evaluation]) -> tuple[Evaluation, Cost]:
+        """Evaluate within a step, uncounted and off the clock until its cost is paid."""
+        evaluations, rows, seconds = self.evaluations, self.rows_read, self.seconds
+        began = self.clock()
+        evaluation = evaluate()
+        elapsed = self.clock() - began
+        owed = self.seconds - seconds + elapsed
+        cost = Cost(self.evaluations - evaluations, self.rows_read - rows, owed)
+        self.evaluations, self.rows_read, self.seconds = evaluations, rows, seconds - elapsed
+        return evaluation, cost
+
+    def pay(self, cost: Cost) -> None:
+        self.evaluations += cost.evaluations
+        self.rows_read += cost.rows
+        self.seconds += cost.seconds
 
     def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
         assert isinstance(self.problem, RowProblem)

@@ -5,6 +5,7 @@ Torch is imported only once there is a plug-in to load.
 
 __lazy_modules__ = ["torch.optim", "optsweep_core.training.optimizers.stock"]
 
+import hashlib
 import importlib.util
 import inspect
 import re
@@ -22,8 +23,9 @@ from optsweep_core.domain.errors import Invalid, UserError, shown
 from optsweep_core.domain.factors import STEP_FACTORS
 from optsweep_core.domain.fields import WORD, Rule, squeezed
 from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.training.local_imports import SourceOnlyLoader, import_local_modules_from_source
 from optsweep_core.training.optimizers.stock import constructor_parameters, member_names
-from optsweep_core.training.sources import digest_of, drop_bytecode
+from optsweep_core.training.sources import Fingerprint, fingerprint
 
 ENTRY_POINTS = "optsweep.optimizers"
 RULE_TYPES: dict[type, Any] = {bool: "bool", int: "any", float: "float", str: "word"}
@@ -55,27 +57,26 @@ def load_plugins(files: Sequence[Path] = ()) -> dict[str, Plugin]:
 
 
 def _installed(entry: metadata.EntryPoint) -> Plugin:
-    drop_bytecode(entry.module)
+    import_local_modules_from_source()
     kind = entry.load()
     release = f"{entry.value} {entry.dist.version if entry.dist else ''}"
-    version = digest_of([entry.module, *(base.__module__ for base in kind.__mro__)], release)
-    return Plugin(_describe(entry.name, kind), kind, version)
+    modules = [entry.module, *(base.__module__ for base in kind.__mro__)]
+    return _plugin(entry.name, kind, fingerprint(modules, release))
 
 
 def _from_file(path: Path) -> Iterator[Plugin]:
     """Each public optimizer that the file defines, or else each that it imports."""
-    name = f"optsweep_plugin_{digest_of([], str(path))}"
+    name = f"optsweep_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:32]}"
     spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or not path.is_file():
+    if spec is None or path.suffix != ".py" or not path.is_file():
         raise Invalid(f"{path} is not a Python file", field="plugin", fix="Name a .py file")
     # Its siblings are importable, but last, so that one called random.py shadows nothing.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    drop_bytecode(name)
+    import_local_modules_from_source()
     try:
-        assert spec.loader is not None
-        spec.loader.exec_module(module)
+        SourceOnlyLoader(name, str(path)).exec_module(module)
     except (Exception, SystemExit) as error:
         cause = f"{path.name} failed to load: {type(error).__name__}: {error}"
         raise Invalid(cause, field="plugin", fix="Check that Python can import it") from error
@@ -91,11 +92,11 @@ def _from_file(path: Path) -> Iterator[Plugin]:
         raise Invalid(cause, field="plugin", fix="Define or import one")
     for kind in chosen:
         label = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kinds[kind]).lower()
-        version = digest_of([name, *(base.__module__ for base in kind.__mro__)], kind.__qualname__)
-        yield Plugin(_describe(label, kind), kind, version)
+        modules = [name, *(base.__module__ for base in kind.__mro__)]
+        yield _plugin(label, kind, fingerprint(modules, kind.__qualname__))
 
 
-def _describe(name: str, kind: Any) -> OptimizerInfo:
+def _plugin(name: str, kind: Any, source: Fingerprint) -> Plugin:
     if not issubclass(kind, Optimizer):
         raise Invalid(f"{shown(name)} is no torch.optim.Optimizer", field="plugin")
     if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, BUILT_IN):
@@ -111,7 +112,7 @@ def _describe(name: str, kind: Any) -> OptimizerInfo:
                 options |= dict(zip(member_names(argument, len(rules)), rules, strict=True))
         elif argument not in ("name", *STEP_FACTORS):
             options[argument] = _rule(default)
-    return OptimizerInfo(
+    info = OptimizerInfo(
         name=name,
         family="plug-in",
         description=(kind.__doc__ or "").strip().partition("\n")[0][:200],
@@ -120,7 +121,9 @@ def _describe(name: str, kind: Any) -> OptimizerInfo:
         options={option: rule for option, rule in options.items() if rule},
         plugin=True,
         default_lr=rate if isinstance(rate, int | float) and 0 < rate < float("inf") else None,
+        never_reused=source.doubt,
     )
+    return Plugin(info, kind, source.digest)
 
 
 def _rule(default: Any) -> Rule | None:

@@ -1,10 +1,25 @@
 """Methods that use the Hessian, or build up a picture of it from gradients."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from optsweep_core.domain.catalog.options import amount, switch
 from optsweep_core.domain.fields import Rule
 from optsweep_core.domain.optimizers import OptimizerInfo
+
+# The most evaluations that one line search makes, as in torch.
+TRIALS = 25
+
+
+def evaluation_budget(options: Mapping[str, Any]) -> int:
+    """The most evaluations in a step of L-BFGS.
+
+    Torch's default leaves a search no trial when max_iter is small, and so never moves.
+    """
+    usual = options["max_iter"] * 5 // 4
+    return int(options["max_eval"] or (max(usual, TRIALS) if options["line_search_fn"] else usual))
+
 
 _count = partial(Rule, type="int", ge=1, le=1_000_000)
 _curved = partial(OptimizerInfo, family="quasi-Newton", default_lr=1.0, batches="never")

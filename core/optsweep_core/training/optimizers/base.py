@@ -51,6 +51,10 @@ class Optimizer(ABC):
     def step(self, here: Evaluation) -> Evaluation | None:
         """Move on from the point evaluated as `here`. Return the new one's, if it is paid for."""
 
+    def answer(self) -> Vector:
+        """The point by which the method is scored, if it stopped now. It changes nothing."""
+        return self.weights
+
     def zeros(self) -> Vector:
         """A new vector of state."""
         self.state.append(self.device.xp.zeros_like(self.weights))
@@ -67,13 +71,13 @@ class Optimizer(ABC):
 class Batched(Optimizer):
     """A method that makes the same update from a batch's gradient as from the full one."""
 
-    looks_ahead: ClassVar[bool] = False
-    """Whether an update evaluates some other point, and ignores what it is handed."""
+    evaluates_by_itself: ClassVar[bool] = False
+    """Whether an update makes and pays for its own evaluations, as at a look-ahead point."""
 
     def __init__(self, weights: Vector, oracle: Oracle, setting: Setting) -> None:
         self._batch: Vector = None
         super().__init__(weights, oracle, setting)
-        self.uses_evaluation = setting.batch_size is None and not self.looks_ahead
+        self.uses_evaluation = setting.batch_size is None and not self.evaluates_by_itself
 
     @abstractmethod
     def update(self, here: Evaluation) -> None:
@@ -96,4 +100,4 @@ class Batched(Optimizer):
         order = self.device.put(self.sampler.permutation(self.oracle.problem.n_samples))
         for first in range(0, len(order), size):
             self._batch = order[first : first + size]
-            self.update(here if self.looks_ahead else self.evaluate(self.weights))
+            self.update(here if self.evaluates_by_itself else self.evaluate(self.weights))

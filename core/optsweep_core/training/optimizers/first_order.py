@@ -62,7 +62,7 @@ class Nesterov(Batched):
     """ζ = θ + β(θ − θ⁻); θ⁺ = ζ − η∇f(ζ) (Nesterov, 1983). The iterate is θ, never ζ."""
 
     rotation_invariant = True
-    looks_ahead = True
+    evaluates_by_itself = True
 
     def prepare(self) -> None:
         self._move, self._updates = self.zeros(), 0

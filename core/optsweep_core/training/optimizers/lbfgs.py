@@ -4,26 +4,19 @@ Torch spends its time in a Python loop over the history. Here that loop is compi
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from optsweep_core.data.arrays import Array
 from optsweep_core.data.memory import history_pairs
+from optsweep_core.domain.catalog.curvature import evaluation_budget
 from optsweep_core.training.compiled import compiled
 from optsweep_core.training.optimizers.base import Optimizer
-from optsweep_core.training.optimizers.line_search import TRIALS, Search
+from optsweep_core.training.optimizers.line_search import Search
 from optsweep_core.training.problems.base import Evaluation
 
 # Torch keeps a pair only if its curvature is above this, whatever the problem's scale.
 LEAST_CURVATURE = 1e-10
-
-
-def evaluation_budget(options: Mapping[str, Any]) -> int:
-    """Torch's default leaves a search no trial when max_iter is small, and so never moves."""
-    usual = options["max_iter"] * 5 // 4
-    return int(options["max_eval"] or (max(usual, TRIALS) if options["line_search_fn"] else usual))
 
 
 class LBFGS(Optimizer):

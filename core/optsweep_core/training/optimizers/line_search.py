@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from optsweep_core.data.arrays import Array
+from optsweep_core.domain.catalog.curvature import TRIALS
 from optsweep_core.training.oracle import Oracle
 from optsweep_core.training.problems.base import Evaluation
 
 DECREASE, FLATNESS = 1e-4, 0.9
-TRIALS = 25
 # The zoom ends once its two ends differ by less than this in every weight.
 NARROWEST = 1e-9
 

@@ -1,16 +1,15 @@
-"""Drives any `torch.optim.Optimizer`: torch's own, and plug-ins."""
+"""Drives torch's own optimizers. `plugin` adds what users' classes need."""
 
 import inspect
-import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from optsweep_core.domain.catalog.curvature import evaluation_budget
 from optsweep_core.training.devices import HOST, Vector
 from optsweep_core.training.optimizers.base import Batched, Setting
-from optsweep_core.training.optimizers.lbfgs import evaluation_budget
 from optsweep_core.training.oracle import Oracle
 from optsweep_core.training.problems.base import Evaluation
 
@@ -49,70 +48,46 @@ def arguments(kind: Kind, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Stock(Batched):
-    """Its parameters share the weights' memory, and hold their gradients when `step` is called.
-
-    The closure's first call is free if the weights have not moved, so a method pays for one
-    evaluation whether it calls the closure or only reads the gradients.
-    """
+    """Its parameters share the weights' memory, and hold their gradients when `step` is called."""
 
     def __init__(self, weights: Vector, oracle: Oracle, setting: Setting, kind: Kind) -> None:
         self._kind = kind
         super().__init__(weights, oracle, setting)
 
     def prepare(self) -> None:
-        # Some optimizers draw from the global generators, but no result may depend on order.
-        seed = int(self.sampler.spawn(1)[0].integers(2**32))
-        for reseed in (torch.manual_seed, np.random.seed, random.seed):
-            reseed(seed)
         self._flat = torch.as_tensor(self.weights)
         self._shapes = self.oracle.problem.shapes()
         self._views = self._split(self._flat)
         self._parameters = [torch.nn.Parameter(view) for view in self._views]
         options = arguments(self._kind, self.options)
         self._optimizer = self._kind(self._parameters, lr=self.lr, **options)  # type: ignore[call-arg]
-        # Schedule-free methods refuse to step until they are told to train.
-        if callable(train := getattr(self._optimizer, "train", None)):
-            train()
-        # Comparing weights makes a card wait, and torch's own never move before they evaluate.
-        self._own = self._kind.__module__.startswith("torch.optim.")
-        takes_closure = bool(inspect.signature(self._optimizer.step).parameters)
-        self._wants_closure = self._kind is torch.optim.LBFGS or (takes_closure and not self._own)
-        self._unspent: tuple[torch.Tensor, Evaluation] | None = None
 
     def state_bytes(self) -> int:
         return _tensor_bytes(self._optimizer.state)
 
     def update(self, here: Evaluation) -> None:
-        self._set_gradients(here)
-        if self._wants_closure:
-            self._unspent = self._flat.clone(), here
-            self._optimizer.step(self._closure)
-        else:
+        if self._kind is not torch.optim.LBFGS:
+            self._set_gradients(self._gradients(here))
             self._optimizer.step()
-        self._collect()
+            return
+        # Its first call of the closure comes before it moves, and so needs no new evaluation.
+        ready = [here]
+        self._optimizer.step(
+            lambda: self._closure_result(ready.pop() if ready else self.evaluate(self.weights))
+        )
 
-    def _closure(self) -> Any:
-        self._collect()
-        unspent, self._unspent = self._unspent, None
-        if unspent is not None and (self._own or torch.equal(unspent[0], self._flat)):
-            evaluation = unspent[1]
-        else:
-            evaluation = self.evaluate(self.weights)
-        self._set_gradients(evaluation)
+    def _closure_result(self, evaluation: Evaluation) -> Any:
+        """Set the parameters' gradients, and return the loss."""
+        self._set_gradients(self._gradients(evaluation))
         return torch.as_tensor(evaluation[0], dtype=self._flat.dtype)
 
-    def _set_gradients(self, evaluation: Evaluation) -> None:
-        gradient = evaluation[1]
-        flat = torch.from_numpy(gradient) if self.device is HOST else gradient
-        parts = self._split(flat if self._own else flat.clone())
+    def _set_gradients(self, parts: Sequence[torch.Tensor]) -> None:
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.grad = part
 
-    def _collect(self) -> None:
-        """An optimizer that assigns to `.data` cuts a parameter loose from the weights."""
-        for parameter, view in zip(self._parameters, self._views, strict=True):
-            if parameter.data_ptr() != view.data_ptr():
-                view.copy_(parameter.detach())
+    def _gradients(self, evaluation: Evaluation) -> list[torch.Tensor]:
+        gradient = evaluation[1]
+        return self._split(torch.from_numpy(gradient) if self.device is HOST else gradient)
 
     def _split(self, flat: torch.Tensor) -> list[torch.Tensor]:
         if len(self._shapes) == 1:
