@@ -125,3 +125,30 @@ def test_limits_count_the_features_that_categories_become(refusal):
     content = table_of(t=list("abcde") * 4, y=range(20))
     assert "4 features" in refusal(content, 413, limits={"max_features": 3})
     assert "20 rows of 5 columns" in refusal(content, 413, limits={"max_dense_bytes": 500})
+
+
+MARKED = "a,b,y\n0.1,0.8,0.7\n-999,0.5,0.2\n0.3,0.4,0.4\n0.5,-888,0.8\n0.7,0.2,0.9\n0.9,0.6,0.1\n"
+
+
+@pytest.mark.parametrize("missing", [["-999, -888"], ["-999,-888"], ["-999", "-888.0"]])
+def test_markers_of_gaps_may_be_listed_with_commas(read, missing):
+    report = read(MARKED, missing=missing).report
+    assert [row.line for row in report.rows] == [3, 5]
+    assert "matches nothing" not in str(report.notes)
+
+
+def test_a_marker_that_matches_nothing_is_reported(read):
+    report = read(MARKED, missing=["-999, -88, unknown, NA"]).report
+    assert [note.split("'")[1] for note in report.notes if "nothing" in note] == ["-88", "unknown"]
+
+
+def test_a_marker_may_hold_a_comma_of_its_own(read, refusal):
+    german = MARKED.replace(",", ";").replace(".", ",").replace("-999", "-999,5")
+    assert read(german, missing=["-999,5"]).report.rows_left_out == 1
+    towns = table_of(town=['"Paris, TX"', "Lyon", "Nice", "Lyon", "Nice"], y=range(5))
+    assert read(towns, missing=["Paris, TX"]).report.rows_left_out == 1
+
+    both = towns.replace("Nice", "Paris")
+    assert "one value or several" in refusal(both, missing=["Paris, TX"])
+    assert read(both, missing=['"Paris, TX"']).report.rows_left_out == 1
+    assert "one value or several" in refusal(MARKED, missing=["0,9"])

@@ -177,3 +177,43 @@ def test_every_digit_of_a_number_is_kept(read):
 )
 def test_a_file_with_no_table_is_refused(refusal, content, cause):
     assert cause in refusal(content)
+
+
+HOUSES = "1 2 3\n4 5 7\n2 9 1\n3 3 3\n"
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+@pytest.mark.parametrize(
+    "top",
+    [
+        "# house price data\nsize age price\n",
+        "# price data\nsize age price\n",
+        "#house price data\nsize age price\n",
+        "house price data\nsize age price\n",
+        "# the price of 4 houses\n# from 2024\nsize age price\n",
+        "size age price\n# price in euros\n",
+        "# a price list of houses\n# size age price\n",
+    ],
+)
+def test_a_comment_that_names_the_target_is_not_the_header(read, top, separator):
+    content = (top + HOUSES).replace("size age price", separator.join(["size", "age", "price"]))
+    content = content.replace(HOUSES, HOUSES.replace(" ", separator))
+    table = read(content, target="price")
+    assert (table.features, table.values[:, -1].tolist()) == (["size", "age"], [3, 7, 1, 3])
+
+
+@pytest.mark.parametrize(
+    ("top", "cause"),
+    [
+        ("# house price data\nsize age cost\n", "Either line 1 or line 2"),
+        ("# house price data\n# size age price\n", "Either line 1 or line 2"),
+        ("# some price data on houses\nsize age cost\n", "no column 'price'"),
+        ("# some price data on houses\n", "no column 'price'"),
+    ],
+)
+def test_a_comment_that_only_might_be_the_header_is_not_guessed_at(refusal, top, cause):
+    assert cause in refusal(top + HOUSES, target="price")
+
+
+def test_a_header_may_begin_with_a_column_of_row_numbers(read):
+    assert read("#,size,y\n,m,kg\n1,2,3\n2,5,7\n3,9,1\n").features == ["#", "size"]

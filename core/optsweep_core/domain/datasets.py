@@ -34,9 +34,7 @@ class UploadOptions(BaseModel):
     categorical: list[str] = Field(
         [], description="Columns whose values are categories, even if they look like numbers or ids"
     )
-    missing: list[str] = Field(
-        [], description="Further values that mark a gap, such as -999. One value a field"
-    )
+    missing: list[str] = Field([], description="Further values that mark a gap, such as -999, -888")
     format: FileFormat | None = Field(None, description="By default, told from the content")
     separator: Separator | None = Field(None, description="What stands between a CSV's fields")
     decimal: DecimalMark | None = Field(None, description="Settles what 1.234 and 1,234 mean")

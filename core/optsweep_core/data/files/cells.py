@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.data.files.columns import Choice
+from optsweep_core.data.files.markers import Markers
 from optsweep_core.data.files.sheets import Block, Floats, Hints, Indices, Mask
 from optsweep_core.data.files.spelling import (
     GAPS,
@@ -28,13 +29,11 @@ Texts = dict[int, dict[int, str]]
 
 
 class Cells:
-    def __init__(self, choice: Choice, spelling: Spelling, missing: list[str], most: int) -> None:
+    def __init__(self, choice: Choice, spelling: Spelling, markers: Markers, most: int) -> None:
         """`most` bounds the categories of a column that the user calls categorical."""
-        self._choice, self._spelling = choice, spelling
-        self._gaps = [*GAPS, *(value.strip().lower() for value in missing)]
+        self._choice, self._spelling, self._markers = choice, spelling, markers
+        self._gaps = [*GAPS, *markers.texts]
         self._gap_spellings: set[str] = set()
-        pointed = pl.Series([value.strip().replace(",", ".") for value in missing], dtype=pl.String)
-        self._sentinels = pointed.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
         self._most = np.where(choice.categorical, most, MOST_CATEGORIES)
         self._levels = pl.DataFrame(schema=LEVELS)
         self._numeric = np.zeros_like(choice.categorical)
@@ -59,15 +58,14 @@ class Cells:
         if (chosen := self.textual[spelled] & ~self.overflowed[spelled]).any():
             self._encode(values, spelled[chosen], _columns(block, chosen), lines)
         values[:, self.overflowed] = 0
-        if len(self._sentinels):
-            values[np.isin(values, self._sentinels) & ~self.textual] = np.nan
+        self._markers.blank_numbers(values, ~self.textual)
         return values
 
     def _parse(self, values: Floats, positions: Indices, text: pl.Series, lines: Indices) -> None:
         numbers, odd = self._spelling.parse(text, lines)
         columns = numbers.reshape(len(positions), len(lines))
         values[:, positions] = columns.T
-        is_gap = tidy(text[odd]).str.to_lowercase().is_in(self._gaps)
+        is_gap = self._is_gap(tidy(text[odd]))
         if len(self._gap_spellings) < len(GAPS):
             self._gap_spellings.update(text[odd].filter(is_gap).unique()[: len(GAPS)])
         if len(words := odd[~is_gap.to_numpy()]):
@@ -98,8 +96,12 @@ class Cells:
         columns, rows = np.divmod(places, len(lines))
         value = tidy(text[places])
         cells = pl.DataFrame({"position": positions[columns], "value": value, "line": lines[rows]})
-        lower = pl.col("value").str.to_lowercase()
-        return cells.with_columns(value=pl.when(~lower.is_in(self._gaps)).then("value"))
+        return cells.with_columns(value=pl.when(~self._is_gap(value)).then("value"))
+
+    def _is_gap(self, values: pl.Series) -> pl.Series:
+        lowered = values.str.to_lowercase()
+        self._markers.note_texts(lowered)
+        return lowered.is_in(self._gaps)
 
     def _refuse_words(self, cells: pl.DataFrame) -> None:
         words = cells.filter(_is_word())

@@ -22,6 +22,7 @@ SAMPLE_LINES, SAMPLE_SIZE = 200, 2**18
 SNIFFED_LINES, SNIFFED_WIDTH = 20, 1000
 NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?")
 DIGIT_NOT_IN_A_UNIT = re.compile(r"(?<![a-zA-Z^])(?<![a-zA-Z^]-)\d(?!/[a-zA-Z])")
+COMMENT = re.compile(r"#+(\s|$)")
 NOTHING = (*GAPS, *GAPS_AMONG_NUMBERS)
 # The detector sets a limit of its parser for the whole process.
 SNIFFING = Lock()
@@ -64,7 +65,7 @@ def find_layout(lines: Lines, options: UploadOptions) -> Layout:
     target = folded(options.target or "")
     kind = options.separator or _separator(sample, target)
     rows = _leading_rows(sample, SEPARATORS[kind])
-    header = _header(rows, target, options.header_line)
+    header = _header(rows, target, options.header_line, spaced=kind == "space")
     notes = [f"Fields are separated by {kind}s."]
     if header is None:
         body = rows[_first_data(rows) :]
@@ -73,7 +74,7 @@ def find_layout(lines: Lines, options: UploadOptions) -> Layout:
     else:
         body, names = rows[header + 1 :], [name.strip() for name in rows[header][1]]
         # numpy.savetxt writes its header as a comment.
-        if names[0] == "#" and kind == "space":
+        if names[0] == "#" and kind == "space" and len(names) > _width(body):
             del names[0]
         elif names[0].startswith("# "):
             names[0] = names[0][2:]
@@ -127,7 +128,7 @@ def _separator(sample: list[str], target: str) -> str:
     return next((kind for kind in kinds if SEPARATORS[kind] in tail[-1]), "comma")
 
 
-def _header(rows: list[Row], target: str, given: int | None) -> int | None:
+def _header(rows: list[Row], target: str, given: int | None, *, spaced: bool) -> int | None:
     """Its place among the rows."""
     if given == 0:
         return None
@@ -138,15 +139,18 @@ def _header(rows: list[Row], target: str, given: int | None) -> int | None:
         raise Invalid(cause, field="header_line", fix="Count the lines from 1")
     filled = [_filled(row) for _, row in rows]
     first, width = _first_data(rows), _width(rows)
-    above = (place for place in range(first) if 2 * filled[place] > width)
+    above = [place for place in range(first) if 2 * filled[place] > width]
+    above = [place for place in above if not _is_comment(rows[place][1])] or [
+        place for place in above if _has_every_name(rows[place][1], width)
+    ]
     fullest = max(above, key=filled.__getitem__, default=None)
-    naming = (place for place, (_, row) in enumerate(rows) if _names(row, target))
-    # A title may hold the target's name too, but it fills fewer cells than the header.
-    # Only the header's first cell, above row labels, is likely to be empty.
-    place = max(naming, key=lambda place: min(filled[place], max(2, width - 1)), default=None)
+    place = _naming_row(rows, target, first, width)
     if place is None:
         return fullest
     line, row = rows[place]
+    # Between spaces, any sentence of the right length passes for a row of names.
+    if spaced and _is_comment(row) and (plain := _plain_names(rows[place + 1 : first], width)):
+        raise _two_headers(line, plain)
     is_below = fullest is not None and place >= first and filled[fullest] >= filled[place]
     if is_below and any(map(_is_numeral, row)):
         # The name is only a value, under a header that lacks it.
@@ -161,11 +165,56 @@ def _header(rows: list[Row], target: str, given: int | None) -> int | None:
     return place
 
 
+def _naming_row(rows: list[Row], target: str, first_data: int, width: int) -> int | None:
+    """Of the rows that name the target, the likeliest to be the header.
+
+    A title or a comment may hold the target's name too. It fills fewer cells than the header, or
+    stands above it. Only the header's first cell, above row labels, is likely to be empty.
+    """
+
+    def likelihood(place: int) -> tuple[int, bool, int]:
+        row, nearness = rows[place][1], place if place < first_data else -place
+        return min(_filled(row), max(2, width - 1)), not _is_comment(row), nearness
+
+    naming = [place for place, (_, row) in enumerate(rows) if _names(row, target)]
+    # numpy.savetxt writes its header as a comment, which then has a name for every column.
+    comments = [place for place in naming if _is_comment(rows[place][1])]
+    fitting = [place for place in comments if _has_every_name(rows[place][1], width)]
+    place = max({*naming} - {*comments} | {*fitting}, key=likelihood, default=None)
+    if place in fitting and len({tuple(rows[other][1]) for other in fitting}) > 1:
+        raise _two_headers(rows[fitting[0]][0], rows[fitting[-1]][0])
+    return place
+
+
+def _is_comment(row: list[str]) -> bool:
+    return COMMENT.match(row[0]) is not None
+
+
+def _has_every_name(comment: list[str], width: int) -> bool:
+    """A lone `#` is the comment's sign, or else the name of a column of row numbers."""
+    return width in (len(comment), len(comment) - (comment[0] == "#"))
+
+
+def _plain_names(rows: list[Row], width: int) -> int | None:
+    """The line of the first row that is no comment and could be a header."""
+    return next((line for line, row in rows if not _is_comment(row) and len(row) == width), None)
+
+
+def _two_headers(one: int, other: int) -> Invalid:
+    cause = f"Either line {one} or line {other} could be the header"
+    return Invalid(cause, field="header_line", fix="Give the number of the one that is")
+
+
 def _first_data(rows: list[Row]) -> int:
     """The place of the first row that is as wide as the table and holds a number."""
     width = _width(rows)
     for place, (_, row) in enumerate(rows):
-        if len(row) >= width and _filled(row) >= min(2, width) and any(map(_is_numeral, row)):
+        if (
+            not _is_comment(row)
+            and len(row) >= width
+            and _filled(row) >= min(2, width)
+            and any(map(_is_numeral, row))
+        ):
             return place
     return 0
 
@@ -186,7 +235,7 @@ def _names(row: list[str], target: str) -> bool:
 
 
 def _width(rows: list[Row]) -> int:
-    counts = Counter(len(row) for _, row in rows)
+    counts = Counter(len(row) for _, row in rows if not _is_comment(row))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 

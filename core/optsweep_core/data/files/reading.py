@@ -20,6 +20,7 @@ from optsweep_core.data.files.columns import choose
 from optsweep_core.data.files.delimited import open_delimited
 from optsweep_core.data.files.draft import Draft
 from optsweep_core.data.files.libsvm import looks_like_libsvm, open_libsvm
+from optsweep_core.data.files.markers import Markers
 from optsweep_core.data.files.measures import map_table, measure_table
 from optsweep_core.data.files.npz import open_npz
 from optsweep_core.data.files.parquet import open_parquet
@@ -110,12 +111,13 @@ def _open(
 def _read(kind: FileFormat, sheet: Sheet, draft: Draft, options: UploadOptions) -> Table:
     choice = draft.choice
     spelling = Spelling(options.decimal, points_may_group=sheet.points_may_group, unit=sheet.unit)
-    cells = Cells(choice, spelling, options.missing, most=draft.limits.max_features + 1)
+    markers = Markers(options.missing, options.decimal)
+    cells = Cells(choice, spelling, markers, most=draft.limits.max_features + 1)
     for block in sheet.blocks(choice.indices, cells.hints):
         draft.pass_over(block)
         if len(block.lines):
             draft.append(block.lines, cells.convert(block))
-    notes = sheet.notes + spelling.finish()
+    notes = sheet.notes + spelling.finish() + markers.finish()
     made = assemble(draft, cells.texts(), cells.overflowed)
     report = Report(
         format=kind,
