@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 OPTIONS = UploadOptions.model_fields
 SUFFIX_LENGTH = 8
+LONGEST_STEM = LONGEST_NAME - SUFFIX_LENGTH - 1
 GATHERED_BYTES = 2**20
 FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target=y`"
 
@@ -93,10 +94,23 @@ def _add(services: Services, user: User, file: IO[bytes], filename: str, form: F
 def _keep(
     services: Services, user: User, table: Table, given: str | None, filename: str
 ) -> Dataset:
-    """Store the table under the first free name, unless a name already holds the same."""
+    """Store the table under the first free name, unless its owner has already stored it.
+
+    Another owner's copy is never shared, since that owner may delete it.
+    """
     digest = table.digest()
     content = (digest, table.target, table.features, table.report)
-    names = [given] if given else _default_names(filename, repr(content))
+
+    def holds_it(holder: Dataset) -> bool:
+        return (holder.digest, holder.target, holder.features, holder.report) == content
+
+    names = _names(given or _stem(filename), repr(content), user.name)
+    holders = [datasets.find(services.db, name) for name in names]
+    if given and holders[0] and not holds_it(holders[0]):
+        raise _name_is_taken(given)
+    for holder in holders:
+        if holder and holds_it(holder) and holder.owner == user.name:
+            return holder
     measured = None
     for name in names:
         while (holder := datasets.find(services.db, name)) is None:
@@ -120,17 +134,26 @@ def _keep(
             if datasets.store(services.db, dataset, table.values):
                 log.info("data set uploaded", dataset_id=dataset.id, owner=user.name)
                 return dataset
-        if (holder.digest, holder.target, holder.features, holder.report) == content:
+        if holds_it(holder) and holder.owner == user.name:
             return holder
-    cause = f"{shown(names[-1])} is the name of other data"
-    raise Conflict(cause, field="name", fix="Choose another name, or delete that data set")
+        if name == given and not holds_it(holder):
+            break
+    raise _name_is_taken(name)
 
 
-def _default_names(filename: str, content: str) -> list[str]:
-    """The file's stem, then one that follows from the content, so that a retry finds it."""
+def _name_is_taken(name: str) -> Conflict:
+    cause = f"{shown(name)} is the name of other data"
+    return Conflict(cause, field="name", fix="Choose another name, or delete that data set")
+
+
+def _stem(filename: str) -> str:
     # A Windows path is split at either kind of slash.
     stem = "".join(filter(str.isprintable, PureWindowsPath(filename).stem))
-    stem = stem[: LONGEST_NAME - SUFFIX_LENGTH - 1].strip()
-    if ID_PATTERN.fullmatch(stem) or not stem.strip("."):
-        stem = "data"
-    return [stem, f"{stem}-{hashlib.sha256(content.encode()).hexdigest()[:SUFFIX_LENGTH]}"]
+    stem = stem[:LONGEST_STEM].strip()
+    return "data" if ID_PATTERN.fullmatch(stem) or not stem.strip(".") else stem
+
+
+def _names(wanted: str, content: str, owner: str) -> list[str]:
+    """The wanted name, then ones that follow from the upload, so that a retry finds its own."""
+    digests = (hashlib.sha256(text.encode()).hexdigest() for text in (content, content + owner))
+    return [wanted, *(f"{wanted[:LONGEST_STEM]}-{digest[:SUFFIX_LENGTH]}" for digest in digests)]

@@ -148,6 +148,25 @@ def test_only_its_owner_or_an_admin_deletes_a_data_set_and_never_under_a_sweep(g
     assert lab.http.delete(path, headers=users["root"]).status_code == 204
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_owners_who_upload_one_file_each_keep_their_own(guarded, name, named):
+    lab, users = guarded
+
+    def upload_as(user):
+        options = {"name": name} if named else {}
+        return upload(lab, LINE, f"{name}.csv", headers=users[user], target="y", **options)
+
+    first, second, third = map(upload_as, users)
+    assert [dataset["owner"] for dataset in (first, second, third)] == list(users)
+    assert lab.http.delete(f"/v1/datasets/{first['id']}").status_code == 204
+
+    assert (upload_as("bo"), upload_as("root")) == (second, third)
+    (run,) = lab.runs(lab.run({"dataset": second["name"], "optimizer": "newton", "reuse": False}))
+    assert run["final_loss"] == pytest.approx(1 / 18)
+    for path in (f"sweeps/{run['sweep_id']}", *(f"datasets/{d['id']}" for d in (second, third))):
+        assert lab.http.delete(f"/v1/{path}", headers=users["root"]).status_code == 204
+
+
 def test_paging_goes_on_past_a_deleted_data_set(guarded, name):
     lab, _ = guarded
     ids = [upload(lab, LINE, name=f"{name} {n}", target="y")["id"] for n in range(3)]

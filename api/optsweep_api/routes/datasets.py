@@ -55,7 +55,7 @@ async def upload_dataset(
 ) -> Dataset:
     """Store a file's numbers, and report what became of each column and row.
 
-    The same data under the same name gives the data set that is there, so a retry is safe.
+    Uploading your own data again gives the data set that is there, so a retry is safe.
     """
     dataset = await uploads.receive(request, services, user)
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"

@@ -114,8 +114,10 @@ def chunks(db: Database, dataset_id: str) -> Iterator[bytes]:
 
 
 def load(db: Database, digest: str) -> NDArray[np.float64]:
-    """The table [X y] of a data set with this digest."""
+    """The table [X y] with this digest. It reads a copy that is in use, which cannot be deleted."""
+    in_use = select(dataset_uses).where(dataset_uses.c.dataset_id == datasets.c.id).exists()
     query = select(datasets.c.document).where(NAMED, datasets.c.digest == digest)
+    query = query.order_by(in_use.desc())
     with db.connect() as connection:
         dataset = Dataset.model_validate(connection.execute(query.limit(1)).scalar_one())
     table = np.empty((dataset.n_samples, dataset.n_features + 1), "<f8")
