@@ -207,3 +207,20 @@ def test_any_document_is_either_refused_or_expands_to_its_total(changes):
     except UserError:
         return
     assert 0 < len(list(grid.runs())) == grid.total <= 200
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        {"min": 1, "max": 3},
+        {"min": 1, "max": 3, "count": 3},
+        {"min": 1, "max": 3, "count": 100},
+        {"min": 1, "max": 100, "count": 3, "scale": "log"},
+    ],
+)
+def test_a_range_comes_back_as_it_was_written(written):
+    document = CLEAN | {"seed": written, "optimizer": [{"name": "sgd", "steps": written}]}
+
+    clean = parse_spec(document).document
+
+    assert clean["seed"] == clean["optimizer"][0]["steps"] == written

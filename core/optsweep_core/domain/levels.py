@@ -1,7 +1,7 @@
 """The values of one factor: a single one, a list or a range."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from optsweep_core.domain.errors import Invalid, nearest, shown
@@ -12,7 +12,7 @@ SCALE = Rule(type="word", choices=("linear", "log"))
 RANGE_KEYS = ("min", "max", "count", "scale")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Range:
     """Evenly spaced values, ends included. It knows its size without being expanded."""
 
@@ -21,6 +21,9 @@ class Range:
     count: int
     log: bool
     whole: bool
+    written: dict[str, Any] = dataclasses.field(compare=False)
+    """The keys that were given, and no others. With a count added, editing an end would respace
+    the values, where it should extend them."""
 
     def values(self) -> list[Scalar]:
         gaps, span = max(self.count - 1, 1), self.high - self.low
@@ -33,7 +36,7 @@ class Range:
         return [self.low, *(min(snap(point), self.high) for point in points), self.high]
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Levels:
     parts: tuple[Scalar | Range, ...]
 
@@ -54,8 +57,7 @@ class Levels:
 
 def _part_document(part: Scalar | Range) -> Any:
     if isinstance(part, Range):
-        scale = "log" if part.log else "linear"
-        return {"min": part.low, "max": part.high, "count": part.count, "scale": scale}
+        return part.written
     return "auto" if part is None else part
 
 
@@ -79,7 +81,8 @@ def _parse_range(given: dict[Any, Any], rule: Rule, field: str) -> Range:
     low, high = (_range_end(given, end, rule, field) for end in ("min", "max"))
     if low > high:
         raise Invalid(f"min {low:g} is above max {high:g}", field=field, fix="Swap them")
-    log = SCALE.parse(given.get("scale", "linear"), f"{field}.scale") == "log"
+    scale = SCALE.parse(given.get("scale", "linear"), f"{field}.scale")
+    log = scale == "log"
     if log and low <= 0:
         raise Invalid("a log range cannot reach 0", field=f"{field}.min", fix="Start above 0")
 
@@ -93,7 +96,9 @@ def _parse_range(given: dict[Any, Any], rule: Rule, field: str) -> Range:
     if count == 1 and low != high:
         raise Invalid("one value cannot span a range", field=f"{field}.count", fix="Give 2 or more")
     whole = rule.type == "int"
-    return Range(low, high, min(count, whole_steps) if whole and not log else count, log, whole)
+    clean = {"min": low, "max": high, "count": count, "scale": scale}
+    count = min(count, whole_steps) if whole and not log else count
+    return Range(low, high, count, log, whole, {key: clean[key] for key in given})
 
 
 def _range_end(given: dict[Any, Any], end: str, rule: Rule, field: str) -> int | float:

@@ -33,12 +33,14 @@ LanesOf = Callable[[dict[str, Any]], list[int]]
 
 def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
     """The sweep that this owner has already submitted under this idempotency key."""
-    query = select(sweeps.c.id, definitions.c.spec).join(definitions)
+    query = select(sweeps.c.id, *definitions.c["controls", "layout"]).join(definitions)
     with db.connect() as connection:
         earlier = connection.execute(
             query.where(sweeps.c.owner == owner, sweeps.c.idempotency_key == key)
         ).first()
-    if earlier and earlier.spec != spec.document:
+    # The same runs are the same spec, however it was spelled when it was stored.
+    meaning = json.loads(json.dumps([spec.controls.model_dump(), spec.grid.layout()]))
+    if earlier and [earlier.controls, earlier.layout] != meaning:
         cause = f"it was used for sweep {earlier.id}, with another spec"
         raise Invalid(cause, field="Idempotency-Key", fix="Use a new key for a new sweep")
     return earlier.id if earlier else None
