@@ -1,21 +1,12 @@
-import os
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.support.lab import Lab
 from tests.support.programs import Postgres, Redis, postgres_folder
+from tests.support.public_data import shared_data  # noqa: F401 - a fixture
 from tests.support.required import require
-
-
-@pytest.fixture(scope="session")
-def shared_data():
-    """The folder of public data sets with known answers."""
-    if not (folder := os.environ.get("OPTSWEEP_TEST_DATA")):
-        pytest.skip("OPTSWEEP_TEST_DATA does not name a folder of public data sets")
-    return Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -13,19 +13,28 @@ from optsweep_api.services import Services
 from optsweep_core.domain.errors import Forbidden, Unauthorized, UserError
 from optsweep_core.domain.hosts import is_loopback
 from optsweep_core.domain.users import LOCAL_USER, User
-from optsweep_core.storage import tokens
+from optsweep_core.storage import sessions, tokens
 from optsweep_core.storage.database import OUTAGE
 
-COOKIE = "optsweep_token"
+COOKIE = "optsweep_session"
 SIGN_IN = "/sign-in"
 STATIC = "/static/"
+# A browser sends its cookie to every port of a host. So the cookie is good for the pages alone.
+NOT_PAGES = ("/v1/", "/metrics")
 
 
-def token_holder(services: Services, secret: str) -> User | None:
+def _token_holder(services: Services, secret: str) -> User | None:
     if services.own_token is None:
         return tokens.holder(services.db, secret)
     matches = secrets.compare_digest(secret.encode(), services.own_token.encode())
     return LOCAL_USER if matches else None
+
+
+def _signed_in(services: Services, request: Request) -> User | None:
+    secret = request.cookies.get(COOKIE)
+    if not secret or services.own_token or request.scope["path"].startswith(NOT_PAGES):
+        return None
+    return sessions.holder(services.db, secret)
 
 
 class Gate:
@@ -47,7 +56,7 @@ class Gate:
         except Unauthorized as error:
             if path == SIGN_IN or path.startswith(STATIC):
                 return None
-            if not path.startswith("/v1/") and "text/html" in request.headers.get("accept", ""):
+            if not path.startswith(NOT_PAGES) and "text/html" in request.headers.get("accept", ""):
                 wanted = quote(path.encode() + (b"?" + query if query else b""), safe="")
                 return RedirectResponse(f"{SIGN_IN}?next={wanted}", 303)
             return problem_response(error)
@@ -62,13 +71,12 @@ class Gate:
         if not bearer:
             # A browser sends its cookie, and reaches loopback, on behalf of any page.
             _refuse_foreign_origin(request)
-        secret = bearer or request.cookies.get(COOKIE)
         request.state.tokens_on = True
-        if secret and (user := token_holder(services, secret)):
+        if user := _token_holder(services, bearer) if bearer else _signed_in(services, request):
             return user
 
         if services.exposed or services.own_token or tokens.any_made(services.db):
-            cause = "The token is unknown or revoked" if secret else "This server needs a token"
+            cause = "The token is unknown or revoked" if bearer else "This server needs a token"
             fix = "Send `Authorization: Bearer TOKEN`. An admin runs `optsweep token create NAME`"
             raise Unauthorized(cause, fix=fix)
         request.state.tokens_on = False

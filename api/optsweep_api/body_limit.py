@@ -7,7 +7,7 @@ from optsweep_api.problems import problem_response
 from optsweep_core.domain.errors import TooLarge
 from optsweep_core.domain.limits import Limits, size_text
 
-UPLOAD_PATH = "/v1/datasets"
+UPLOAD_PATHS = ("/v1/datasets", "/datasets")
 # A form's boundaries and its other fields.
 FORM_ALLOWANCE = 2**16
 
@@ -19,7 +19,7 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             return await self._app(scope, receive, send)
-        upload = scope["path"] == UPLOAD_PATH
+        upload = scope["path"] in UPLOAD_PATHS
         setting = "max_upload_bytes" if upload else "max_spec_bytes"
         limit: int = getattr(self._limits, setting)
         room = limit + (FORM_ALLOWANCE if upload else 0)

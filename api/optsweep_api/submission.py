@@ -82,8 +82,10 @@ class _Checked:
 
 def plan(services: Services, content: bytes) -> Plan:
     spec = _parse(services, content)
-    memory = max(lane.memory_bytes for lane in _check(services, spec).sizing.lanes)
-    return Plan(total=spec.grid.total, memory_bytes=memory, warnings=plan_warnings(spec))
+    checked = _check(services, spec)
+    memory = max(lane.memory_bytes for lane in checked.sizing.lanes)
+    warnings = plan_warnings(spec, (dataset.n_features for dataset in checked.used.values()))
+    return Plan(total=spec.grid.total, memory_bytes=memory, warnings=warnings)
 
 
 def submit(services: Services, user: User, content: bytes, key: str | None = None) -> Sweep:

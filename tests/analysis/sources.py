@@ -1,7 +1,7 @@
 """Runs for summaries to read, with no database: executed for real, or made up."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,7 @@ from optsweep_core.domain.presets import preset_text
 from optsweep_core.domain.replies import Counts
 from optsweep_core.domain.runs import Result
 from optsweep_core.domain.spec import Spec, parse_spec
+from optsweep_core.training.executor import Executor
 
 SMALL = {"n_samples": 200, "n_features": 5, "condition_number": 10, "optimizer": "sgd"}
 TYPES = {"int": pl.Int64, "float": pl.Float64, "bool": pl.Boolean}
@@ -37,6 +38,7 @@ class Source:
     runs: pl.DataFrame
     points: dict[int, np.ndarray]
     pending: int = 0
+    filters: dict = field(default_factory=dict)
 
     name = property(lambda self: self.spec.controls.name)
     controls = property(lambda self: self.spec.controls)
@@ -68,11 +70,17 @@ def preset(name):
     return load_document(preset_text(name).encode(), Limits())
 
 
-def executed(**keys):
-    """The spec's runs, as a worker does them."""
-    spec = parse_spec(SMALL | keys)
+def executed(table=None, **keys):
+    """The spec's runs, as a worker does them. `table` is a data set's [X y]."""
+    spec = parse_spec(SMALL | keys if table is None else {"dataset": "table"} | keys)
+    executor = _executor()
+    if table is not None:
+        executor = Executor(memory_bytes=2**30, load_dataset=lambda _: table.copy())
     controls = spec.controls.model_dump(include={"tolerance", "stop_at_tolerance"})
-    done = [(run, *_executor().execute(run, **controls)) for run in spec.grid.runs()]
+    done = [
+        (run, *executor.execute(run, **controls, dataset_digest=run.dataset))
+        for run in spec.grid.runs()
+    ]
     runs = _frame((run, result.model_dump()) for run, result, _ in done)
     return Source(spec, runs, {place: trace for place, (*_, trace) in enumerate(done)})
 
@@ -89,8 +97,6 @@ def made_up(result=lambda run: {}, **keys):
 
 @functools.cache
 def _executor():
-    from optsweep_core.training.executor import Executor
-
     return Executor(memory_bytes=2**30)
 
 
@@ -103,8 +109,8 @@ def _frame(rows):
         for place, (run, result) in enumerate(rows)
     ]
     types = {
-        name: TYPES.get(field.annotation.__args__[0].__name__, pl.String)
-        for name, field in Result.model_fields.items()
+        name: TYPES.get(declared.annotation.__args__[0].__name__, pl.String)
+        for name, declared in Result.model_fields.items()
     }
     runs = pl.DataFrame(records, infer_schema_length=None)
     runs = runs.with_columns(

@@ -21,7 +21,7 @@ def test_a_mean_has_the_t_interval_of_its_seeds_and_not_of_its_runs():
     )
 
     expected = stats.ttest_1samp(per_seed + 100, 0).confidence_interval()
-    assert bounds(summary("final-loss", source, []), "mean") == pytest.approx(expected)
+    assert bounds(summary("final-loss", source, [], rates="all"), "mean") == pytest.approx(expected)
 
 
 def test_a_rate_has_the_t_interval_of_its_seeds():

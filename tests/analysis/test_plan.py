@@ -18,6 +18,7 @@ def test_the_study_draws_every_warning():
         "near_square",
         "starts_above_threshold",
         "expected_divergence",
+        "unequal_work",
         "one_seed",
     ]
     assert found["near_square"].runs == 36
@@ -29,11 +30,15 @@ def test_the_study_draws_every_warning():
 
 
 def test_a_fixed_scale_and_several_seeds_remove_theirs():
-    assert list(warnings(**preset("paper-fixed-scale"))) == ["near_square", "expected_divergence"]
+    assert list(warnings(**preset("paper-fixed-scale"))) == [
+        "near_square",
+        "expected_divergence",
+        "unequal_work",
+    ]
 
 
 def test_a_sound_design_draws_none():
-    optimizers = ["sgd", "momentum", "heavy_ball", "nesterov", "newton", "saga", "adam"]
+    optimizers = ["sgd", "momentum", "heavy_ball", "nesterov", "newton", "saga"]
     design = {"condition_number": [10, 1e4], "largest_eigenvalue": 1, "seed": [0, 1]}
 
     assert warnings(**SMALL | design | {"optimizer": optimizers}) == {}

@@ -38,9 +38,12 @@ def test_convergence_at_the_best_rates_is_that_of_those_rates_alone():
 
     for kappa, lr in chosen.items():
         alone = summary("convergence", source.where(condition_number=kappa, lr=lr or 0.001))
-        assert [row for row in tuned.rows if row["condition_number"] == kappa] == alone.rows
+        named = [row | {"best_lr": lr or 0.001} for row in alone.rows]
+        assert [row for row in tuned.rows if row["condition_number"] == kappa] == named
         assert not any("pools" in note for note in alone.notes)
-    assert any("pools its rates" in note for note in summary("convergence", source).notes)
+    assert summary("convergence", source).rows == tuned.rows
+    pooled = summary("convergence", source, rates="all")
+    assert any("pools its rates" in note for note in pooled.notes)
 
 
 def test_models_share_a_curve_only_where_there_would_be_too_many_panels():
@@ -56,13 +59,13 @@ def test_a_rate_that_only_differs_between_optimizers_makes_no_panels():
     assert summary("convergence", source).by == ["optimizer", "standardize"]
 
     source = executed(optimizer=[*entries, {"name": "sgd", "lr": 0.02}])
-    assert summary("convergence", source).by == ["optimizer", "lr"]
+    assert summary("convergence", source, rates="all").by == ["optimizer", "lr"]
 
 
 def test_diverged_runs_count_against_the_median_and_do_not_drop_out():
     source = executed(lr=[0.01, 1, 2], steps=200)
 
-    rows = summary("convergence", source, ["optimizer"]).rows
+    rows = summary("convergence", source, ["optimizer"], rates="all").rows
 
     assert (rows[0]["diverged"], rows[0]["median"]) == (0, 1)
     assert (rows[-1]["diverged"], rows[-1]["median"], rows[-1]["runs"]) == (2, None, 3)

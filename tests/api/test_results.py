@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import polars as pl
 import pytest
@@ -114,3 +115,24 @@ def test_every_view_of_runs_that_overflowed_is_strict_json(lab):
     for info in summary_infos():
         reply = lab.http.get(f"/v1/sweeps/{sweep}/summaries/{info.name}")
         assert reply.json()["detail"] if reply.status_code == 422 else strict(reply)["complete"]
+
+
+@pytest.mark.parametrize("ending", ["svg", "tex", "csv"])
+@pytest.mark.parametrize(("name", "rule"), [("cost", "threshold"), ("best-lr", "growth")])
+def test_a_download_states_its_filter_and_rule_in_its_text_and_its_name(
+    lab, sweep, name, rule, ending
+):
+    query = {"lr": [0.01, 10], "seed": 1, "rule": rule}
+    reply = lab.http.get(f"/v1/sweeps/{sweep}/summaries/{name}.{ending}", params=query)
+
+    file = f"sweep-{sweep}-{name}-lr=0.01,10-seed=1-rule={rule}.{ending}"
+    assert reply.headers["content-disposition"] == f'inline; filename="{file}"'
+    assert "lr = 0.01 or 10; seed = 1" in reply.text
+    assert rule in reply.text.lower()
+
+
+def test_users_text_in_a_filter_stays_out_of_a_header(lab, sweep):
+    for path in ("summaries/cost.csv", "runs.csv"):
+        reply = lab.http.get(f"/v1/sweeps/{sweep}/{path}", params={"hardware": '"é/..;\\' * 25})
+        name = reply.headers["content-disposition"].partition("filename=")[2]
+        assert re.fullmatch(r'"sweep-[\w=.-]{,160}\.csv"', name, re.ASCII)

@@ -140,7 +140,7 @@ def test_plan_names_the_flaws_of_the_study(remote):
     plan = remote("plan", "paper", "--json").json
     printed = remote("plan", "paper").out
     assert printed.startswith("324 runs.")
-    assert [warning["message"] in printed for warning in plan["warnings"]] == [True] * 5
+    assert [warning["message"] in printed for warning in plan["warnings"]] == [True] * 6
 
 
 def test_optimizers_presets_and_workers_are_listed(remote):

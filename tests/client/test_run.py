@@ -110,3 +110,15 @@ def test_a_signal_cancels_the_rest_keeps_what_is_done_and_leaves_no_process(comm
     counts = command("status", 1, "--json").json["counts"]
     assert counts == {"pending": 0, "running": 0, "done": 1, "failed": 0, "cancelled": 2}
     assert command("summary", 1, "cost", "--json").json["rows"][0]["optimizer"] == "sgd"
+
+
+def test_run_sets_rivals_side_by_side_at_their_best_rates_with_their_work(remote):
+    entries = ["sgd", "adam", {"name": "lbfgs", "lr": 1}]
+    spec = SMALL | {"optimizer": entries, "lr": [1e-4, 0.01, 1], "steps": 10}
+    outcome = remote("run", "-", stdin=json.dumps(spec).encode())
+
+    losses = outcome.out.partition("Median final loss, at the best rates")[2]
+    assert re.search(r"^optimizer +best lr +passes +diverged +loss$", losses, re.M)
+    assert re.search(r"^sgd +0\.01 +10 +0/1 ", losses, re.M)
+    assert "lbfgs ends at the lowest loss on 1 of 1 problem.\nWork is unequal" in losses
+    assert outcome.out.count("Tuning is unequal") == 1

@@ -124,6 +124,33 @@ def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     expect(page.get_by_role("heading")).to_have_text("Sign in")
 
 
+def test_a_signed_in_browser_uploads_and_downloads_with_no_token(page, guarded):
+    sweep_id = stored.accept(guarded.db, seed=[0, 1])
+    claim = stored.claimer(guarded.db, sweep_id)()
+    attempts.finish(guarded.db, claim, stored.record(final_loss=1.0), None, reused=False)
+
+    def downloaded(label):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=label, exact=True).click()
+        assert download.value.failure() is None
+        return download.value.suggested_filename
+
+    sign_in(page, guarded, "other", f"/sweeps/{sweep_id}?seed=0&rule=threshold")
+    assert downloaded("PDF") == f"sweep-{sweep_id}-divergence-rule=threshold-seed=0.pdf"
+    page.get_by_role("link", name="Runs", exact=True).click()
+    assert downloaded("CSV") == f"sweep-{sweep_id}-runs-seed=0.csv"
+    page.locator("tbody a").first.click()
+    figure(page, "/trace.svg")
+    assert downloaded("JSON") == f"run-{claim.run_id}.json"
+
+    page.goto(f"{guarded.url}/datasets")
+    file = {"name": "a.csv", "mimeType": "", "buffer": b"x,y\n1,2\n2,4\n3,7\n"}
+    page.get_by_label("File").set_input_files(file)
+    page.get_by_label("Target").fill("y")
+    page.get_by_role("button", name="Upload").click()
+    assert downloaded("Download").endswith(".npy")
+
+
 def test_an_upload_keeps_its_file_when_refused_and_hostile_names_stay_text(page, errors):
     column = "<b>x</b>"
     content = f"{column},y\n1,2.1\n2,3.9\n,5\n3,6.2\n4,7.9\n".encode()

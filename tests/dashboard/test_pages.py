@@ -162,3 +162,12 @@ def test_a_trace_is_drawn_in_every_format_whatever_became_of_the_run(lab):
     assert b"Data passes" in drawn(converged, "svg?x=passes")
     assert b"its state is pending" in drawn(lab.runs(waiting)[0], "svg")
     lab.http.delete(f"/v1/sweeps/{waiting}")
+
+
+def test_a_copy_of_a_range_means_what_was_written_when_its_end_is_edited(lab):
+    sweep = lab.run(SMALL | {"seed": {"min": 0, "max": 2}, "steps": 1})
+    copy = form_of(read(lab, f"/new?sweep={sweep}"))["spec"]
+
+    assert "seed: {min: 0, max: 2}" in copy
+    edited = lab.run(copy.replace("max: 2", "max: 4"))
+    assert [run["seed"] for run in lab.runs(edited)] == [0, 1, 2, 3, 4]

@@ -2,11 +2,13 @@
 
 import pytest
 
+from optsweep_core.storage import sessions, tokens
 from tests.support import stored
 
 
 def as_user(guarded, name, **headers):
-    return {"Accept": "text/html", "Cookie": f"optsweep_token={guarded.secrets[name]}", **headers}
+    cookie = sign_in(guarded, guarded.secrets[name]).headers["set-cookie"].partition(";")[0]
+    return {"Accept": "text/html", "Cookie": cookie, **headers}
 
 
 def sign_in(guarded, token, target="/", **headers):
@@ -46,6 +48,48 @@ def test_signing_in_never_leads_off_the_site(guarded, target):
     assert sign_in(guarded, guarded.secrets["owner"], target).headers["location"] == "/"
 
 
+def is_signed_in(guarded, headers):
+    return guarded.http.get("/workers", headers=headers).status_code == 200
+
+
+def test_the_cookie_is_not_the_token_and_only_pages_take_it(guarded):
+    headers, token = as_user(guarded, "root"), guarded.secrets["root"]
+    name, secret = headers["Cookie"].split("=")
+    sweep = stored.accept(guarded.db)
+
+    assert token not in secret
+    assert secret not in str(guarded.sql("SELECT * FROM sessions"))
+    assert is_signed_in(guarded, headers)
+    assert guarded.http.get(f"/sweeps/{sweep}/runs.csv", headers=headers).is_success
+    for path in ("/v1/sweeps", f"/v1/sweeps/{sweep}/runs.csv", "/metrics"):
+        assert guarded.http.get(path, headers=headers).status_code == 401
+    assert not is_signed_in(guarded, {"Authorization": f"Bearer {secret}"})
+    assert not is_signed_in(guarded, {"Cookie": f"{name}={token}; optsweep_token={token}"})
+
+
+def test_signing_out_ends_that_session_alone(guarded):
+    leaving, staying = as_user(guarded, "owner"), as_user(guarded, "owner")
+
+    guarded.http.post("/sign-out", headers=leaving)
+
+    assert (is_signed_in(guarded, leaving), is_signed_in(guarded, staying)) == (False, True)
+
+
+def test_a_session_ends_with_its_token_or_its_time(guarded, monkeypatch):
+    token = tokens.create(guarded.db, "visitor")
+    lasting = sessions.begin(guarded.db, token)
+    monkeypatch.setattr(sessions, "LIFETIME_SECONDS", -1)
+    assert sessions.holder(guarded.db, sessions.begin(guarded.db, token)) is None
+    assert sessions.holder(guarded.db, lasting).name == "visitor"
+    tokens.revoke(guarded.db, "visitor")
+    assert sessions.holder(guarded.db, lasting) is None
+
+
+def test_a_browser_that_still_holds_its_token_is_told_to_drop_it(guarded):
+    reply = guarded.http.get("/sign-in", headers={"Cookie": "optsweep_token=osw_old"})
+    assert {'optsweep_token=""', "Max-Age=0"} <= set(reply.headers["set-cookie"].split("; "))
+
+
 def test_only_the_owner_or_an_admin_is_offered_or_allowed_control(guarded):
     path = f"/sweeps/{stored.accept(guarded.db, owner='owner')}"
 
@@ -58,9 +102,8 @@ def test_only_the_owner_or_an_admin_is_offered_or_allowed_control(guarded):
         assert ('value="cancel"' in page, 'value="delete"' in page) == (offered, offered)
     assert "belongs to" in cancel("other").text
     assert cancel("owner", Origin="http://x.invalid").status_code == 403
-    assert guarded.http.get(f"/v1{path}", headers=as_user(guarded, "owner")).json()["counts"][
-        "pending"
-    ]
+    bearer = {"Authorization": f"Bearer {guarded.secrets['owner']}"}
+    assert guarded.http.get(f"/v1{path}", headers=bearer).json()["counts"]["pending"]
     assert cancel("root").status_code == 303
 
 

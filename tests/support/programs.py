@@ -40,11 +40,13 @@ class Postgres:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="optsweep-pg-"))
         # PostgreSQL refuses to run as root.
-        self._as = {"cwd": self.folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
-        if "user" in self._as:
+        self.as_owner = {"cwd": self.folder} | ({"user": "nobody"} if os.geteuid() == 0 else {})
+        if "user" in self.as_owner:
             shutil.chown(self.folder, "nobody")
         initdb = [postgres_folder() / "initdb", "-D", "data", "-U", "lab", "-A", "trust"]
-        subprocess.run([*initdb, "-E", "UTF8", "-N"], check=True, capture_output=True, **self._as)
+        subprocess.run(
+            [*initdb, "-E", "UTF8", "-N"], check=True, capture_output=True, **self.as_owner
+        )
         self.start()
 
     def url(self, name="postgres"):
@@ -53,7 +55,7 @@ class Postgres:
     def start(self):
         options = ["-D", "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "300"]
         self.process = subprocess.Popen(
-            [postgres_folder() / "postgres", *options], stderr=subprocess.DEVNULL, **self._as
+            [postgres_folder() / "postgres", *options], stderr=subprocess.DEVNULL, **self.as_owner
         )
         until(self._answers, what="PostgreSQL")
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.public_data import shared_data  # noqa: F401 - a fixture
 from tests.training.support import Bench
 
 

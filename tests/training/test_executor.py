@@ -120,6 +120,7 @@ def test_memory_stays_flat_over_many_problems(bench):
     assert peak_bytes(lambda: all(bench.executor.execute(f, **GOAL) for f in runs)) < 200_000
 
 
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="an older Python has no lazy imports")
 def test_the_studys_optimizers_run_on_one_thread_and_never_load_torch():
     script = """
 import sys, threadpoolctl

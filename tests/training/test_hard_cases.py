@@ -188,3 +188,12 @@ def test_logistic_is_refused_on_a_target_with_many_values():
     check_dataset(sweep, Dataset.model_construct(binary_target=True, name="a"))
     with pytest.raises(Invalid, match="two values"):
         check_dataset(sweep, Dataset.model_construct(binary_target=False, name="a"))
+
+
+@pytest.mark.parametrize("stop", [False, True])
+def test_a_start_that_overflows_has_no_gap(bench, stop):
+    huge = 1e20 * np.array([[1, 2], [2, 3], [3, 7], [4, 8]])
+    _, result, trace = bench.run(huge, dtype="float32", stop_at_tolerance=stop)
+    assert (result.relative_gap, result.passes_to_tolerance) == (None, None)
+    assert result.note == "The loss overflowed in float32 at step 0."
+    assert np.isnan(trace["relative_gap"]).all()

@@ -13,7 +13,7 @@ from optsweep_core.data.store import Data, Latest
 from optsweep_core.training.devices import HOST
 from optsweep_core.training.instance import Instance
 from optsweep_core.training.problems.activations import activate
-from tests.training.support import grid, torch_model
+from tests.training.support import LINE, grid, torch_model
 
 CERTIFIED = {
     "Norris": 26.6173985294224 / 36,
@@ -103,12 +103,22 @@ def test_the_larger_of_any_two_labels_is_the_positive_class():
     assert problem_rows(grid(dataset="a", model="logistic")[0], table)["y"].tolist() == [1, 0, 1]
 
 
-def test_a_network_has_no_gap_and_is_judged_by_loss_and_gradient(bench):
+def test_a_network_has_no_gap_and_is_judged_by_its_loss(bench):
     entries = [{"name": "lbfgs", "line_search_fn": "strong_wolfe"}, "sgd"]
     entries += [{"name": "sgd", "lr": [1e-9, 10]}]
     results = [run.result for run in bench.sweep(model="mlp", width=2, optimizer=entries)]
-    assert [r.outcome for r in results] == ["converged", "improving", "stalled", "diverged"]
+    assert [r.outcome for r in results] == ["stalled", "improving", "stalled", "diverged"]
+    assert results[0].final_gradient_norm < 1e-3  # A flat gradient alone is no success.
     assert {(r.relative_gap, r.optimal_loss, r.parameter_error) for r in results} == {(None,) * 3}
+
+
+def test_a_network_converges_once_it_fits_its_targets(bench):
+    keys = {"model": "mlp", "optimizer": "bfgs", "steps": 200, "stop_at_tolerance": True}
+    for offset in (0, 1e4):  # Learning a large mean is not yet fitting.
+        result = bench.result(LINE + np.array([0, offset]), **keys)
+        assert result.baseline_loss == pytest.approx(LINE[:, -1].var())
+        assert (result.outcome == "converged") == (result.final_loss <= 1e-6 * result.baseline_loss)
+        assert offset or result.stop_reason == "tolerance"
 
 
 def test_a_networks_start_follows_its_seed_and_its_data_ignores_its_shape():

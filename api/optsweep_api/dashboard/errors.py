@@ -4,6 +4,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from optsweep_api.access import NOT_PAGES
 from optsweep_api.dashboard.rendering import page
 from optsweep_api.problems import MEDIA_TYPE, describe
 from optsweep_core.domain.replies import Problem
@@ -43,4 +44,4 @@ class ErrorPages:
 
 def _wants_page(scope: Scope) -> bool:
     accepted = Headers(scope=scope).get("accept", "")
-    return "text/html" in accepted and not scope["path"].startswith("/v1/")
+    return "text/html" in accepted and not scope["path"].startswith(NOT_PAGES)

@@ -8,6 +8,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 
 from optsweep_api.dashboard import wording
 from optsweep_core.analysis import labels
+from optsweep_core.domain.downloads import download_name
 from optsweep_core.domain.errors import Forbidden
 from optsweep_core.domain.fields import value_text
 from optsweep_core.domain.limits import size_text
@@ -32,6 +33,7 @@ def _controls(user: User, owner: str) -> bool:
 
 
 TEMPLATES.tests["in_control_of"] = _controls
+TEMPLATES.globals["download_name"] = download_name
 TEMPLATES.filters |= {
     "ago": wording.ago,
     "cell": wording.cell,

@@ -13,6 +13,7 @@ from optsweep_api.dependencies import Id, Shared
 from optsweep_api.openapi import query_parameters
 from optsweep_api.services import Services
 from optsweep_core.analysis.tables import csv_bytes
+from optsweep_core.domain.downloads import download_name
 from optsweep_core.domain.fields import LARGEST_WHOLE
 from optsweep_core.domain.filters import parse_filters
 from optsweep_core.domain.runs import RunDetail, RunPage
@@ -99,8 +100,9 @@ async def _export(
     except BaseException:
         file.close()
         raise
+    name = download_name(sweep_id, "runs", request.query_params.multi_items())
     headers = {
         "Content-Length": str(file.seek(0, 2)),
-        "Content-Disposition": f'attachment; filename="sweep-{sweep_id}-runs.{ending}"',
+        "Content-Disposition": f'attachment; filename="{name}.{ending}"',
     }
     return StreamingResponse(blocks(), headers=headers, media_type=media_type)

@@ -10,6 +10,7 @@ from optsweep_api.openapi import query_parameters
 from optsweep_api.routes.sweeps import Stored
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
+from optsweep_core.domain.downloads import download_name
 from optsweep_core.domain.replies import Summary, SummaryInfo, Sweep
 
 router = APIRouter(prefix="/v1", tags=["summaries"])
@@ -72,6 +73,9 @@ async def _respond(
     # A page adds `revision` only to make the browser fetch a figure again.
     query = [pair for pair in request.query_params.multi_items() if pair[0] != "revision"]
     headers = {"Cache-Control": "private, no-cache"}
+    if form != "json":
+        file = f"{download_name(sweep.id, name, query)}.{form}"
+        headers["Content-Disposition"] = f'inline; filename="{file}"'
     if sweep.ended:
         headers["ETag"] = tag = f'"{summaries.fingerprint(sweep, name, form, query)}"'
         if tag in request.headers.get("if-none-match", ""):

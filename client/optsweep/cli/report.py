@@ -1,7 +1,8 @@
 """What `optsweep run` prints and draws. It follows from what the sweep varies."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,6 @@ Row = dict[str, Any]
 class View:
     summary: str
     by: tuple[str, ...] | None = None
-    parameters: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -49,15 +49,15 @@ def choose_views(sweep: Sweep) -> tuple[list[View], list[View]]:
         divergence = split("divergence", axes or factors)
         return [cost, *divergence], [*divergence, View("final-loss"), View("oscillation"), cost]
 
-    divergence, loss = split("divergence", rates[:1] + others), split("final-loss", others + rates)
-    # Where the rate is the only axis, each one has a panel. Elsewhere they would share a curve.
-    tuned = {"rates": "best"} if rates and others else {}
-    figures = [View("convergence", parameters=tuned), outcomes, divergence[0], loss[0], cost]
+    # Rivals are compared at their best rates. One optimizer alone is shown at each of its rates.
+    loss = split("final-loss", others if "optimizer" in sweep.varied else others + rates)
+    divergence = split("divergence", rates[:1] + others)
+    figures = [View("convergence"), outcomes, divergence[0], loss[0], cost]
     figures += [View("best-lr")] if rates else []
     figures += [View("stability-map")] if rates and others else []
     figures += [View("profile")] if others and "optimizer" in sweep.varied else []
     scaling = [View("scaling")] if "condition_number" in factors else []
-    return [outcomes, cost, loss[0], *divergence, *scaling], figures + scaling
+    return [outcomes, loss[0], cost, *divergence, *scaling], figures + scaling
 
 
 def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
@@ -73,7 +73,7 @@ def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) ->
     found = {view.name: client.findings(sweep, view.summary, by=view.by) for view in tables}
     files = {"runs.csv": client.export(sweep)}
     for view in figures:
-        figure = client.figure(sweep, view.summary, by=view.by, **view.parameters)
+        figure = client.figure(sweep, view.summary, by=view.by)
         files[f"{view.name}.png"] = figure.content
     # The files come first, since a pipe such as `| head` ends the command at any print.
     written = folder.write(out, sweep, files)
@@ -89,28 +89,29 @@ def _show_findings(summaries: list[Summary]) -> None:
     def rate(row: Row) -> str:
         return f"{percent(row['divergence_rate'])} ({row['diverged']:,}/{row['runs']:,})"
 
-    def median(row: Row) -> str:
-        return "diverged" if row["diverged"] == row["runs"] else figure_text(row["median"])
-
-    disputed = None
+    disputed, verdicts = None, set[str]()
     for summary in summaries:
         rows: list[Row] = summary.rows
         if summary.name == "cost":
             _show_cost(rows, [name for name in summary.by if name != "seconds_basis"])
         elif summary.name == "outcomes":
-            _show_crossed("Runs", rows, "outcome", lambda row: f"{row['count']:,}")
+            _show_crossed("All runs", rows, "outcome", lambda row: f"{row['count']:,}")
         elif summary.name == "final-loss":
-            _show_crossed(
-                "Median final loss of runs that did not diverge,", rows, summary.by[-1], median
-            )
+            _show_losses(summary)
         elif summary.name == "scaling":
             if any(row["exponent"] is not None for row in rows):
                 _heading("Cost against κ")
-                show(summary.verdict or "")
+            else:
+                continue
         else:
             disputed = any(row["disputed"] for row in rows)
             if summary.by[1:] and any(row["diverged"] for row in rows):
                 _show_crossed("Divergence rate", rows, summary.by[1], rate)
+        # The caveats of one verdict often stand in the next one too.
+        said = [line for line in re.split(r"(?<=\.) (?=[A-Z])", summary.verdict or "") if line]
+        if new := [line for line in said if line not in verdicts]:
+            show("\n".join(new))
+        verdicts.update(said)
     notes = list(dict.fromkeys(note for summary in summaries for note in summary.notes))
     if disputed is False:
         notes.append("The growth rule and the threshold rule dispute no run.")
@@ -123,9 +124,10 @@ def _heading(text: str) -> None:
 
 def _show_cost(rows: list[Row], by: list[str]) -> None:
     """The study's table. Each time carries its basis."""
-    _heading("Divergence and mean cost of a run")
+    tuned = "best_lr" in rows[0]
+    _heading(f"Divergence and mean cost of a run{', at the best rates' if tuned else ''}")
     show_table(
-        [*by, "diverged", "rate", "evaluations", "passes", "seconds"],
+        [*by, "diverged", "share", "evaluations", "passes", "seconds"],
         [
             [
                 *(row[name] for name in by),
@@ -141,12 +143,38 @@ def _show_cost(rows: list[Row], by: list[str]) -> None:
     )
 
 
+def _show_losses(summary: Summary) -> None:
+    """A loss means little without the rate and the work that gave it."""
+    rows: list[Row] = summary.rows
+    tuned = "best_lr" in rows[0]
+
+    def median(row: Row) -> str:
+        return "diverged" if row["overall_median"] is None else figure_text(row["overall_median"])
+
+    def rate(row: Row) -> list[str]:
+        return ["several" if row["best_lr"] is None else f"{row['best_lr']:.3g}"] if tuned else []
+
+    if len(rows) > MOST_LINES:
+        return
+    _heading(f"Median final loss{', at the best rates' if tuned else ''}")
+    headers = [SYMBOLS.get(name, name) for name in summary.by]
+    headers += ["best lr"] * tuned + ["passes", "diverged", "loss"]
+    lines = [
+        [
+            *(level_text(name, row[name]) for name in summary.by),
+            *rate(row),
+            figure_text(row["mean_data_passes"]),
+            f"{row['diverged']:,}/{row['runs']:,}",
+            median(row),
+        ]
+        for row in rows
+    ]
+    show_table(headers, lines, numbers=range(1, len(headers)), keys=len(summary.by))
+
+
 def _show_crossed(title: str, rows: list[Row], factor: str, cell: Callable[[Row], str]) -> None:
     """A line for each optimizer and a column for each level, or the reverse if that fits better."""
     lines = list(dict.fromkeys(row["optimizer"] for row in rows))
-    if factor == "optimizer":
-        _heading(f"{title} by optimizer")
-        return show_table([factor, ""], [[row[factor], cell(row)] for row in rows], numbers=[1])
     symbol = SYMBOLS.get(factor, factor)
     levels = list(dict.fromkeys(row[factor] for row in rows))
     if numeric := not any(isinstance(level, str | bool) for level in levels):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from optsweep.cli.options import Filters, Json, Server, SweepId, connect, pairs
+from optsweep_core.domain.downloads import download_name
 from optsweep_core.domain.errors import Invalid
 lazy from optsweep.cli.folder import unused_name
 lazy from optsweep.cli.output import deliver, remark, show_json, show_table
@@ -72,15 +73,17 @@ def plot(
     by: By = None,
     rule: Rule = None,
     format: Annotated[Literal["png", "svg", "pdf"] | None, Option(help="PNG by default.")] = None,
-    out: Annotated[Path | None, _out("By default, sweep-ID-SUMMARY.png.")] = None,
+    out: Annotated[Path | None, _out("By default, sweep-ID-SUMMARY and the query.")] = None,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
     """Save a summary's figure as PNG, SVG or PDF."""
     form = _form(format, out, ("png", "svg", "pdf")) or "png"
+    asked = _query(query, by, rule)
     with connect(server) as client:
-        content = client.summary_file(sweep, name, form, **_query(query, by, rule))
-    deliver(content, out := out or unused_name(f"sweep-{sweep}-{name}", form))
+        content = client.summary_file(sweep, name, form, **asked)
+    stem = download_name(sweep, name, ((key, ",".join(values)) for key, values in asked.items()))
+    deliver(content, out := out or unused_name(stem, form))
     if as_json:
         show_json({"file": out})
 
@@ -145,7 +148,7 @@ def rows(
 
 
 def _query(words: list[str] | None, by: list[str] | None, rule: str | None) -> dict[str, Any]:
-    return pairs(words) | ({"by": by} if by else {}) | ({"rule": rule} if rule else {})
+    return pairs(words) | ({"by": by} if by else {}) | ({"rule": [rule]} if rule else {})
 
 
 def _form(asked: str | None, out: Path | None, endings: tuple[str, ...]) -> Any:

@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import polars as pl
 
+from optsweep_core.analysis import progress
+from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import CLOCK, Query
 from optsweep_core.domain.factors import PROBLEM_FACTORS
+from optsweep_core.domain.runs import TRACE_COLUMNS
 
 METRICS = {"passes": "passes_to_tolerance", "seconds": "seconds_to_tolerance"}
+LOSS, PASSES = TRACE_COLUMNS.index("loss"), TRACE_COLUMNS.index("data_passes")
+COST = pl.col("cost")
 
 
 class Efforts(NamedTuple):
@@ -17,17 +22,18 @@ class Efforts(NamedTuple):
     problem: list[str]
     """The factors, seed included, that tell one group's problems apart."""
     table: pl.DataFrame
-    """A row for each group and problem. Its `cost` is null if no run reached the tolerance."""
+    """A row for each group and problem. Its `cost` is null if the run never reached the target."""
     unit: str
+    caveats: list[str]
 
 
 def efforts(query: Query, *extra: str) -> Efforts:
-    """Settings that `by` leaves out, such as the rate, are tuned: the cheapest run counts."""
+    """Settings that `by` leaves out, such as the rate, are tuned on each problem."""
     metric = query.parameters["metric"]
     by = list(dict.fromkeys(["optimizer", *query.groups()]))
     varied = [*query.factors, *extra]
     clock: Sequence[str] = CLOCK if metric == "seconds" else ()
-    runs = query.load(*by, *varied, *clock, METRICS[metric])
+    runs = query.load(*by, *varied, *clock, METRICS[metric], "data_passes", "optimal_loss")
     unit = "data passes"
     if clock:
         by += query.clocks(runs)
@@ -35,8 +41,51 @@ def efforts(query: Query, *extra: str) -> Efforts:
     problem = [n for n in PROBLEM_FACTORS if n in ("seed", *varied) and n not in by]
     if tuned := [name for name in query.factors if name not in (*by, *problem)]:
         query.notes.append(f"Each optimizer takes its best {listed(tuned)} on each problem.")
-    query.notes.append(f"The tolerance is a gap of {number_text(query.source.controls.tolerance)}.")
-    table = runs.group_by(*by, *problem, maintain_order=True).agg(
-        cost=pl.when(~pl.col("diverged")).then(METRICS[metric]).min(), seeded=pl.col("seeded").any()
+    runs = runs.with_columns(cost=pl.when(~pl.col("diverged")).then(_costs(query, runs, metric)))
+    case = [name for name in (*by, *problem) if name != "seed"]
+    chosen = _at_best_settings(runs, case, tuned)
+    table = chosen.select(*by, *problem, "cost", "seeded")
+    return Efforts(by, problem, table, unit, caveats(query, chosen, seconds=bool(clock)))
+
+
+def _at_best_settings(runs: pl.DataFrame, case: list[str], tuned: list[str]) -> pl.DataFrame:
+    """One setting serves all seeds. Choosing for each seed would reward luck, and many settings.
+
+    The best solves the largest share of seeds, and then costs least.
+    """
+    if not tuned:
+        return runs
+    settings = runs.group_by(*case, *tuned, maintain_order=True).agg(
+        unstable=pl.col("diverged").any(),
+        unsolved=COST.null_count() / pl.len(),
+        runs=-pl.len().cast(int),
+        typical=COST.log1p().mean(),
     )
-    return Efforts(by, problem, table, unit)
+    ranked = settings.sort("unsolved", "runs", "typical", "unstable", maintain_order=True)
+    best = ranked.unique(case, keep="first")
+    return runs.join(best, [*case, *tuned], "semi", nulls_equal=True, maintain_order="left")
+
+
+def _costs(query: Query, runs: pl.DataFrame, metric: str) -> pl.Series:
+    """Each run's cost to the tolerance or, with no known optimum, to its problem's target."""
+    tolerance, stored = number_text(query.source.controls.tolerance), runs[METRICS[metric]]
+    known = runs["optimal_loss"].is_not_null()
+    if known.any():
+        query.notes.append(f"The tolerance is a gap of {tolerance}.")
+    if known.all():
+        return stored
+    query.notes.append(
+        "With no known optimum, the target is the lowest loss that any of these runs reached on "
+        f"the problem, to within {tolerance} of the fall to it."
+    )
+    ids = query.frame("id")["id"]
+    targets = dict(zip(ids, progress.progress(query)["target"], strict=True))
+    passes: dict[int, float] = {}
+    for run, trace in query.source.traces():
+        if (target := targets.get(run)) is not None and (met := trace[:, LOSS] <= target).any():
+            passes[run] = trace[met.argmax(), PASSES]
+    costs = pl.Series([passes.get(run) for run in ids], dtype=pl.Float64)
+    if metric == "seconds":
+        query.notes.append("Seconds to that target are the run's, shared evenly among its passes.")
+        costs *= query.frame("seconds")["seconds"] / runs["data_passes"]
+    return stored.zip_with(known, costs)

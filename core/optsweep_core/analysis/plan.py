@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from optsweep_core.analysis import fairness
 from optsweep_core.analysis.forecast import Forecast
 from optsweep_core.analysis.labels import counted, listed
 from optsweep_core.data import theory
-from optsweep_core.domain.catalog import BUILT_IN
+from optsweep_core.domain.catalog import BUILT_IN, most_passes
 from optsweep_core.domain.factors import NETWORK_FACTORS
 from optsweep_core.domain.fields import Scalar
 from optsweep_core.domain.grid import Grid, Method
@@ -27,13 +28,17 @@ MOST_PLACES = 50
 INFLATED = 3
 
 
-def plan_warnings(spec: Spec) -> list[PlanWarning]:
+def plan_warnings(spec: Spec, dataset_features: Iterable[int] = ()) -> list[PlanWarning]:
+    """`dataset_features` has the count of features of each data set that the spec names."""
     grid, found = spec.grid, []
     if grid.levels["dataset"] == (None,):
         survey = _Survey(grid)
         found += [_scale_tied(grid), _near_square(survey)]
         if "least_squares" in grid.levels["model"]:
             found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
+    found += _unequal_terms(
+        grid, max(0, *dataset_features, *filter(None, grid.levels["n_features"]), 0)
+    )
     return [warning for warning in (*found, _one_seed(grid)) if warning]
 
 
@@ -166,6 +171,31 @@ def _diverges(problem: Forecast, method: Method) -> bool:
     return (
         method.lr or theory.auto_lr(name, options, *problem.curvature)
     ) * method.lr_scale >= limit
+
+
+def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
+    quadratic = grid.levels["model"] == ("least_squares",)
+    passes: dict[str, float] = {}
+    for method in grid.methods:
+        hessians = n_features * (1 if quadratic else method.steps)
+        most = most_passes(method.optimizer_name, method.optimizer_options, method.steps, hessians)
+        passes[method.optimizer] = max(most, passes.get(method.optimizer, 0))
+    if len(passes) < 2:
+        return []
+    terms = {
+        "unequal_work": (
+            fairness.unequal_work(passes, cut_short=passes),
+            "Give each optimizer its own `steps`, or compare them by `convergence` or `profile`.",
+        ),
+        "unequal_tuning": (fairness.unequal_tuning(grid.methods), "Give each as many."),
+        "unequal_rates": (fairness.unequal_rates(grid.methods), "Sweep `lr` or `lr_scale`."),
+        "unequal_aims": (fairness.unequal_losses(grid.methods), "Set it to 0, or use `l2`."),
+    }
+    return [
+        PlanWarning(code=code, runs=grid.total, message=f"{finding} {fix}")
+        for code, (finding, fix) in terms.items()
+        if finding
+    ]
 
 
 def _one_seed(grid: Grid) -> PlanWarning | None:

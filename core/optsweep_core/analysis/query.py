@@ -9,7 +9,7 @@ import polars as pl
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.source import RunSource
-from optsweep_core.domain.factors import FACTORS, STEP_FACTORS
+from optsweep_core.domain.factors import FACTORS, PROBLEM_FACTORS, STEP_FACTORS
 from optsweep_core.domain.runs import Outcome
 
 GROWTH, THRESHOLD = RULES = ("growth", "threshold")
@@ -34,6 +34,7 @@ class Query:
     parameters: Mapping[str, str]
     notes: list[str] = field(default_factory=list)
     """What a reader must know to trust the table. Every format but CSV prints them."""
+    _columns: dict[str, pl.Series] = field(default_factory=dict)
 
     @property
     def threshold(self) -> float:
@@ -47,6 +48,17 @@ class Query:
     def factors(self) -> list[str]:
         """The varied factors but the seed. An option is part of its optimizer's label."""
         return [name for name in self.source.varied if name in FACTORS and name != "seed"]
+
+    @property
+    def problem(self) -> list[str]:
+        """The varied factors that tell problems apart, the seed among them."""
+        return [name for name in PROBLEM_FACTORS if name in self.source.varied]
+
+    def frame(self, *columns: str) -> pl.DataFrame:
+        """These columns of the done runs, always in one order. Each is fetched once."""
+        if lacking := [name for name in dict.fromkeys(columns) if name not in self._columns]:
+            self._columns.update(self.source.frame(lacking).to_dict())
+        return pl.DataFrame([self._columns[name] for name in dict.fromkeys(columns)])
 
     def groups(self, *default: str) -> list[str]:
         return list(default) if self.by is None else self.by
@@ -63,7 +75,7 @@ class Query:
         """A setting that only differs between optimizers would split them, and nothing else."""
         if factor not in STEP_FACTORS or len(self.source.optimizers) == 1:
             return True
-        settings = self.source.frame(["optimizer", factor])
+        settings = self.frame("optimizer", factor)
         return settings.n_unique() > settings["optimizer"].n_unique()
 
     def drawable(self, runs: pl.DataFrame, by: list[str], most: int) -> list[str]:
@@ -78,15 +90,16 @@ class Query:
         wanted = [*columns, "outcome"]
         wanted += ["final_loss"] if self.rule == THRESHOLD else []
         wanted += ["seed", "dataset"] if replicated else []
-        runs = self.source.frame(list(dict.fromkeys(wanted)))
+        runs = self.frame(*wanted)
         if "seed" not in runs.columns:
             runs = runs.with_columns(seed=0)
         runs = runs.with_columns(
             diverged=self.over_threshold if self.rule == THRESHOLD else GREW,
             seeded=self._seeded(runs) if replicated else False,
         )
-        if runs["diverged"].all():
-            self.notes.append(f"All runs diverged ({counted(runs.height, 'run')}).")
+        note = f"All runs diverged ({counted(runs.height, 'run')})."
+        if runs["diverged"].all() and note not in self.notes:
+            self.notes.append(note)
         return runs
 
     def _seeded(self, runs: pl.DataFrame) -> pl.Expr | pl.Series:
@@ -94,7 +107,7 @@ class Query:
         if runs["dataset"].is_null().all():
             return pl.lit(True)
         drawn = (pl.col("model") == "mlp") | pl.col("effective_batch_size").is_not_null()
-        return self.source.frame(["model", "effective_batch_size"]).select(drawn).to_series()
+        return self.frame("model", "effective_batch_size").select(drawn).to_series()
 
     def with_gaps(self, runs: pl.DataFrame) -> pl.DataFrame:
         """The runs whose optimum is known. They must be loaded with `optimal_loss`."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.labels import number_text
+from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import (
     GROWTH,
     RULES,
@@ -33,7 +33,8 @@ from optsweep_core.analysis.summaries import (
 from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.fields import squeezed
+from optsweep_core.domain.fields import squeezed, value_text
+from optsweep_core.domain.filters import Filters
 from optsweep_core.domain.replies import Counts, Summary, SummaryInfo
 lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
 
@@ -96,7 +97,9 @@ def summarize(
     query = _checked(kind, source, by, rule, parameters)
     partial = _unfinished(source.counts)
     query.notes.extend(partial)
-    query.notes.extend([_rule_text(query)] if kind.ruled else [])
+    if source.filters:
+        query.notes.append(f"Filtered to {_filter_text(source.filters)}.")
+    query.notes.append(_rule_text(query))
     try:
         if not source.counts.done:
             matched = any(source.counts.model_dump().values())
@@ -109,6 +112,7 @@ def summarize(
         name=name,
         by=finding.by,
         rule=query.rule,
+        filters=source.filters,
         complete=not partial,
         counts=source.counts,
         rows=table.to_dicts(),
@@ -122,7 +126,7 @@ def render(report: Report, format: str) -> bytes:
     summary = report.summary
     if format == "csv":
         table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
-        return csv_bytes(table if summary.complete else table.with_columns(complete=False))
+        return csv_bytes(table.with_columns(**_provenance(summary)))
     if format == "tex":
         return tex_bytes(report.table, report.title, summary)
     if format not in FIGURE_FORMATS:
@@ -136,6 +140,23 @@ def render(report: Report, format: str) -> bytes:
 def warm_up() -> None:
     """Import matplotlib and load its fonts, so that the first real figure is quick."""
     draw_sample()
+
+
+def _provenance(summary: Summary) -> dict[str, pl.Expr]:
+    """A CSV has no caption, so every row says how it was made."""
+    columns = {"rule": pl.lit(summary.rule)}
+    if summary.filters:
+        columns["filter"] = pl.lit(_filter_text(summary.filters))
+    if not summary.complete:
+        columns["complete"] = pl.lit(False)
+    return columns
+
+
+def _filter_text(filters: Filters) -> str:
+    return "; ".join(
+        f"{name} = {listed(map(value_text, values), most=20, last='or')}"
+        for name, values in filters.items()
+    )
 
 
 def _checked(

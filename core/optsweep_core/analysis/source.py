@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.domain.factors import Controls
+from optsweep_core.domain.filters import Filters
 from optsweep_core.domain.replies import Counts
 
 
@@ -18,6 +19,9 @@ class RunSource(Protocol):
 
     @property
     def controls(self) -> Controls: ...
+
+    @property
+    def filters(self) -> Filters: ...
 
     @property
     def counts(self) -> Counts: ...

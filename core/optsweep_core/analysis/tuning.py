@@ -1,39 +1,120 @@
-"""Which of the rates that were tried is the best."""
+"""Which of the rates that were tried is the best, and the runs that a comparison then rests on."""
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from optsweep_core.analysis.query import RATE
+from optsweep_core.analysis import progress
+from optsweep_core.analysis.grouping import grouped, within
+from optsweep_core.analysis.labels import listed, number_text
+from optsweep_core.analysis.query import RATE, Query
+from optsweep_core.domain.fields import AUTO
 
-RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance")
-COLUMNS = (*RATE, "effective_lr", *RESULTS)
-"""What runs must be loaded with."""
+BEST, ALL = "best", "all"
+RATES = {"rates": (AUTO, BEST, ALL)}
+"""The parameter of every summary that compares optimizers."""
+RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance", "data_passes")
+# A rate works if every one of its runs leaves at most this share of the possible fall in loss.
+MOST_REMAINING = 0.5
+# Releases before schema 0002 called a network converged on a flat gradient alone.
+CONVERGED = (pl.col("outcome") == "converged") & pl.col("optimal_loss").is_not_null()
 
 
-def rates_tried(runs: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """A row for each group and rate. A rate works if none of its runs diverged."""
-    converged = pl.col("outcome") == "converged"
-    passes = pl.when(converged).then("passes_to_tolerance")
-    return runs.group_by(*by, *RATE).agg(
+def load_for_tuning(query: Query, *columns: str) -> pl.DataFrame:
+    """The done runs, with these columns and all that `rates_tried` needs."""
+    runs = query.load(*columns, *RATE, "effective_lr", *RESULTS, *progress.COLUMNS)
+    return runs.hstack(progress.progress(query))
+
+
+def rates_tried(runs: pl.DataFrame, by: Sequence[str], tolerance: float) -> pl.DataFrame:
+    """A row for each group and rate."""
+    stable = ~pl.col("diverged").any()
+    return runs.group_by(*dict.fromkeys([*by, *RATE])).agg(
         step=pl.median("effective_lr"),
         runs=pl.len(),
-        works=~pl.col("diverged").any(),
-        converged=converged.sum(),
-        passes_to_tolerance=pl.when(converged.all()).then(passes.median()),
+        stable=stable,
+        works=stable & (pl.col("remaining") <= MOST_REMAINING).fill_null(False).all(),
+        converged=CONVERGED.sum(),
+        # The mean weighs every seed, so that one lucky seed cannot carry a rate.
+        decades_left=(pl.col("relative_gap") / tolerance).clip(1).log10().mean(),
+        passes_to_tolerance=pl.when(CONVERGED.all()).then(pl.median("passes_to_tolerance")),
         relative_gap=pl.median("relative_gap"),
         final_loss=pl.median("final_loss"),
+        data_passes=pl.median("data_passes"),
     )
 
 
 def best_rates(rates: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """Each group's best rate, or its lowest if none works."""
-    results = (pl.col(name) for name in ("passes_to_tolerance", "relative_gap", "final_loss"))
-    merits = (-(pl.col("converged") / pl.col("runs")), *results)
-    order = [*(pl.when("works").then(merit) for merit in merits), pl.col("step"), *RATE]
+    """Each group's best rate, or its lowest if none is stable. With no gap, the loss decides."""
+    merits = ("decades_left", "passes_to_tolerance", "relative_gap", "final_loss")
+    order = [*(pl.when("stable").then(merit) for merit in merits), pl.col("step"), *RATE]
     return rates.sort(order, nulls_last=True).unique(by, keep="first")
 
 
-def at_best_rates(runs: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    best = best_rates(rates_tried(runs, by), by)
-    return runs.join(best, [*by, *RATE], "semi", nulls_equal=True, maintain_order="left")
+def is_tuned(query: Query) -> bool:
+    """Whether optimizers are taken at their best rates. The study's own view pools them."""
+    choice = query.parameters["rates"]
+    return choice == BEST or (choice == AUTO and not query.source.controls.divergence_threshold)
+
+
+def comparing_groups(query: Query, preferred: str) -> list[str]:
+    """The usual grouping. Rivals meet at their best rates, so the rate is then no axis."""
+    rivals = query.frame("optimizer")["optimizer"].n_unique() > 1
+    apart = is_tuned(query) and (rivals or query.parameters["rates"] == BEST)
+    return query.optimizer_and(preferred, RATE if apart else ())
+
+
+def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFrame:
+    """The runs at each optimizer's best rate on each problem, or at all rates if that is asked for.
+
+    Tuned runs have the column `best_lr`. Under `rates=auto`, a rate in `by` is never tuned away.
+    """
+    kept = by if query.parameters["rates"] != BEST else ()
+    searched = [name for name in RATE if name in query.factors and name not in kept]
+    case = list(dict.fromkeys(["optimizer", *(n for n in query.factors if n not in searched)]))
+    if not searched or not _has_choices(query.frame(*case, *searched), case):
+        return query.load(*by, *columns)
+    if not is_tuned(query):
+        query.notes.append("Each group pools its rates. With rates=best it takes the best.")
+        return query.load(*by, *columns)
+
+    runs = load_for_tuning(query, *by, *columns, *case)
+    rates = rates_tried(runs, case, query.source.controls.tolerance)
+    best = best_rates(rates.with_columns(at_edge=at_edge(case)), case)
+    query.notes.append(
+        "Each optimizer takes its best rate on each problem, or its lowest if all diverged: "
+        f"{_named(best)}. With rates=all it pools them."
+    )
+    keys = list(dict.fromkeys([*case, *RATE]))
+    chosen = best.select(*keys, "at_edge", best_lr="step")
+    return runs.join(chosen, keys, nulls_equal=True, maintain_order="left")
+
+
+def at_edge(by: Sequence[str]) -> pl.Expr:
+    """Whether a rate is the lowest or the highest of its group's. Null if it is the only one."""
+    step = pl.col("step")
+    lowest, highest = within(step.min(), by), within(step.max(), by)
+    return pl.when(lowest < highest).then((step == lowest) | (step == highest))
+
+
+def rate_column(runs: pl.DataFrame) -> dict[str, pl.Expr]:
+    """For a table of tuned runs: each group's rate, or null where its problems took several."""
+    rate = pl.col("best_lr")
+    return (
+        {"best_lr": pl.when(rate.n_unique() == 1).then(rate.first())} if "best_lr" in runs else {}
+    )
+
+
+def _has_choices(settings: pl.DataFrame, case: list[str]) -> bool:
+    return settings.n_unique() > settings.n_unique(case)
+
+
+def _named(best: pl.DataFrame) -> str:
+    spans = grouped(best.drop_nulls("step"), ["optimizer"], low=pl.min("step"), high=pl.max("step"))
+    return listed(
+        (
+            f"{' to '.join(dict.fromkeys(map(number_text, ends)))} for {optimizer}"
+            for optimizer, *ends in spans.rows()
+        ),
+        most=12,
+    )

@@ -14,12 +14,12 @@ PROGRESS = 1e-3
 
 @dataclass(frozen=True)
 class Yardstick:
-    """Judges losses and gradient norms, one or an array at a time, against a run's start."""
+    """Judges losses, one or an array at a time, against a run's start."""
 
     initial_loss: float
-    initial_gradient_norm: float
     optimal_loss: float | None
-    convex: bool
+    baseline_loss: float | None
+    """For a network: the loss of always predicting the targets' mean."""
     tolerance: float
     dtype: str
 
@@ -29,8 +29,8 @@ class Yardstick:
         return self.initial_loss * (1 + ROUNDING[self.dtype])
 
     def gap(self, loss: Any) -> Any:
-        """The relative gap: NaN with no optimum, or on leaving a start that was optimal."""
-        if self.optimal_loss is None:
+        """The relative gap: NaN with no optimum or finite start, or on leaving an optimal start."""
+        if self.optimal_loss is None or not math.isfinite(self.initial_loss):
             return loss * math.nan
         span = self.initial_loss - self.optimal_loss
         if span <= ROUNDING[self.dtype] * self.initial_loss:
@@ -38,12 +38,15 @@ class Yardstick:
         excess = loss - self.optimal_loss
         return abs(excess) * (excess > 0) / span
 
-    def reached(self, loss: Any, gradient_norm: Any) -> Any:
-        """Whether the tolerance is met. On a quadratic, a gap is a squared gradient."""
-        if self.convex:
+    def reached(self, loss: Any) -> Any:
+        """Whether the tolerance is met.
+
+        A network has no known optimum, and a flat gradient proves nothing: a dead network has one
+        too. But no loss is below zero, so a loss within the tolerance of zero bounds the gap.
+        """
+        if self.baseline_loss is None:
             return self.gap(loss) <= self.tolerance
-        flat = gradient_norm <= math.sqrt(self.tolerance) * self.initial_gradient_norm
-        return flat & (loss <= self.ceiling)
+        return loss <= self.tolerance * min(self.initial_loss, self.baseline_loss)
 
     def outcome(
         self, loss: float, gradient_norm: float, earlier_loss: float, stable: bool | None
@@ -51,7 +54,7 @@ class Yardstick:
         """The verdict on a final point. `earlier_loss` is from before the last fifth of the run."""
         if not (math.isfinite(loss) and math.isfinite(gradient_norm)):
             return Outcome.DIVERGED
-        if self.reached(loss, gradient_norm):
+        if self.reached(loss):
             return Outcome.CONVERGED
         if loss > self.ceiling:
             return Outcome.TRANSIENT if stable else Outcome.DIVERGED

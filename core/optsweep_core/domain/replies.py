@@ -72,6 +72,8 @@ class Summary(BaseModel):
     name: str
     by: list[str]
     rule: str
+    filters: dict[str, list[Scalar]] = {}
+    """The values that runs had to have."""
     complete: bool
     counts: Counts
     """Of the runs that pass the filters. Only the done ones are summarized."""

@@ -48,6 +48,7 @@ class Result(BaseModel):
     initial_loss: float | None = None
     final_loss: float | None = None
     optimal_loss: float | None = None
+    baseline_loss: float | None = None
     relative_gap: float | None = None
     parameter_error: float | None = None
     oscillation: float | None = None

@@ -59,7 +59,7 @@ class Selection:
     """On a snapshot's connection, everything that it gives describes one moment."""
 
     def __init__(self, connection: Connection, sweep_id: int, filters: Filters) -> None:
-        self.connection = connection
+        self.connection, self.filters = connection, filters
         self.sweep = sweep_store.read(connection, sweep_id)
         self.name, self.varied = self.sweep.name, self.sweep.varied
         self._conditions = [self._condition(name, values) for name, values in filters.items()]

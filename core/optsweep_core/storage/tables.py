@@ -141,6 +141,14 @@ tokens = Table(
     UniqueConstraint("digest"),
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("token_id", Id, ForeignKey("tokens.id"), nullable=False),
+    *_required(expires_at=Double),
+)
+
 datasets = Table(
     "datasets",
     metadata,

@@ -17,13 +17,13 @@ HOLDER = select(tokens.c.name, tokens.c.admin).where(tokens.c.digest == bindpara
 ANY = select(tokens.c.id).limit(1)
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def create(db: Database, name: str, *, admin: bool = False) -> str:
     secret = f"osw_{secrets.token_urlsafe(32)}"
-    values = {"name": NAME.parse(name, "name"), "admin": admin, "digest": _digest(secret)}
+    values = {"name": NAME.parse(name, "name"), "admin": admin, "digest": digest_of(secret)}
     with db.connect() as connection:
         connection.execute(insert(tokens).values(created_at=Now(), **values))
     return secret
@@ -31,7 +31,7 @@ def create(db: Database, name: str, *, admin: bool = False) -> str:
 
 def holder(db: Database, secret: str) -> User | None:
     with db.connect() as connection:
-        row = connection.execute(HOLDER, {"digest": _digest(secret)}).first()
+        row = connection.execute(HOLDER, {"digest": digest_of(secret)}).first()
     return User(name=row.name, admin=row.admin) if row else None
 
 

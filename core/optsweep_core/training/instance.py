@@ -80,6 +80,14 @@ class Instance:
         assert isinstance(network, Network)
         return self._with_rows("smoothness", lambda _: network.smoothness())
 
+    def data_curvature(self) -> Curvature:
+        """That of least squares on this data, whatever the model."""
+        return self._quadratic(0.0).curvature
+
+    def target_variance(self) -> float:
+        """The mean squared error of always predicting the targets' mean."""
+        return self._with_rows("variance", lambda rows: float(rows.y.var(dtype=np.float64)))
+
     def _quadratic(self, l2: float) -> Quadratic:
         return self._data.cache.get("quadratic", l2, lambda: Quadratic(self._data.design, l2))
 

@@ -26,11 +26,11 @@ class Record(NamedTuple):
 
 
 def train(
-    optimizer: Optimizer, steps: int, stop_by: Callable[[float, float], Yardstick] | None = None
+    optimizer: Optimizer, steps: int, stop_by: Callable[[float], Yardstick] | None = None
 ) -> Record:
     """Each point is evaluated for the record. An optimizer that uses that evaluation pays for it.
 
-    `stop_by` makes a yardstick from the first loss and gradient norm, whose tolerance ends the run.
+    `stop_by` makes a yardstick from the first loss, whose tolerance ends the run.
     """
     oracle, problem = optimizer.oracle, optimizer.oracle.problem
     clock, norm, evaluate = oracle.clock, problem.device.norm, problem.evaluate
@@ -48,8 +48,8 @@ def train(
             reason = StopReason.NON_FINITE
             break
         if stop_by is not None:
-            yardstick = yardstick or stop_by(loss, gradient_norm)
-            if yardstick.reached(np.float64(loss), gradient_norm):
+            yardstick = yardstick or stop_by(loss)
+            if yardstick.reached(np.float64(loss)):
                 reason = StopReason.TOLERANCE
                 break
         if not remaining:

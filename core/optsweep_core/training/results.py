@@ -20,7 +20,7 @@ def measures(
     steps, gaps = len(losses) - 1, yardstick.gap(losses)
     earlier = losses[steps - math.ceil(steps / 5)]
     outcome = yardstick.outcome(losses[-1], norms[-1], earlier, stable)
-    reached = yardstick.reached(losses, norms)
+    reached = yardstick.reached(losses)
     first = reached.argmax()
     arrived = reached[first] and outcome is not Outcome.DIVERGED
     fields = {
@@ -30,6 +30,7 @@ def measures(
         "initial_loss": losses[0],
         "final_loss": losses[-1],
         "optimal_loss": yardstick.optimal_loss,
+        "baseline_loss": yardstick.baseline_loss,
         "relative_gap": gaps[-1],
         "oscillation": _oscillation(losses),
         "mean_gradient_norm": (norms / len(norms)).sum(),

@@ -12,7 +12,7 @@ from optsweep_core.data.quadratic import Curvature
 from optsweep_core.domain.catalog import batch_rows, is_reduced
 from optsweep_core.domain.factors import Factors
 from optsweep_core.domain.optimizers import OptimizerInfo
-from optsweep_core.domain.outcomes import Yardstick
+from optsweep_core.domain.outcomes import PROGRESS, Yardstick
 from optsweep_core.domain.runs import Result, SecondsBasis
 from optsweep_core.training.devices import HOST, Vector
 from optsweep_core.training.instance import Instance
@@ -26,6 +26,7 @@ from optsweep_core.training.results import measures
 NO_OPTIMUM = (
     "No finite optimum exists, since the classes can be separated. An l2 above 0 gives one."
 )
+NOTHING_LEARNED = "The network does no better than one that always predicts the targets' mean."
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ def run(method: Method, instance: Instance, goal: Goal) -> tuple[Result, Array]:
     yardstick = partial(
         Yardstick,
         optimal_loss=optimum and optimum.loss,
-        convex=convex,
+        baseline_loss=None if convex else instance.target_variance(),
         tolerance=goal.tolerance,
         dtype=factors.dtype,
     )
     record = train(optimizer, factors.steps, yardstick if goal.stop else None)
-    first = yardstick(record.losses[0], record.gradient_norms[0])
+    first = yardstick(record.losses[0])
     measured, trace = measures(record, first, fields.get("predicted_stable"))
 
     if optimum is not None:
@@ -77,6 +78,8 @@ def run(method: Method, instance: Instance, goal: Goal) -> tuple[Result, Array]:
         fields["parameter_error"] = HOST.norm(weights - optimum.weights)
     elif convex:
         fields["note"] = NO_OPTIMUM
+    elif record.losses[-1] >= (1 - PROGRESS) * instance.target_variance():
+        fields["note"] = NOTHING_LEARNED
     fields |= measured
     result = Result(
         gradient_evaluations=oracle.evaluations,
@@ -109,6 +112,8 @@ def _resolve(
         fields["measured_condition_number"] = curvature.condition_number
         fields["strong_convexity"] = smallest if factors.model == "least_squares" else None
     else:
+        of_data = instance.data_curvature()
+        fields["measured_condition_number"], fields["rank"] = of_data.condition_number, of_data.rank
         largest, smallest = 1.0 if lr else instance.network_smoothness(), 0.0
     if lr is None:
         batch = (size, n) if size else None

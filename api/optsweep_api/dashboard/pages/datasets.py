@@ -1,4 +1,4 @@
-"""Data sets. The upload form posts to the API itself, and its fields follow the API's options."""
+"""Data sets. The upload form posts to the API's own handler, and its fields follow its options."""
 
 from typing import Annotated, Any
 

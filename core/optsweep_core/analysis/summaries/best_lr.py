@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.axes import (
     add_strip,
     in_strip,
@@ -16,10 +17,10 @@ from optsweep_core.analysis.figures.axes import (
 from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
 from optsweep_core.analysis.figures.styles import Look
-from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts, within
-from optsweep_core.analysis.labels import counted, folded, group_text
+from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts
+from optsweep_core.analysis.labels import counted, folded, group_text, sentences
 from optsweep_core.analysis.query import RATE, Finding, Kind, Query
-from optsweep_core.analysis.tuning import COLUMNS, RESULTS, best_rates, rates_tried
+from optsweep_core.analysis.tuning import RESULTS, at_edge, best_rates, load_for_tuning, rates_tried
 from optsweep_core.domain.errors import Invalid
 
 
@@ -28,20 +29,28 @@ def _find(query: Query) -> Finding:
         raise Invalid("best-lr searches the rates", field="by", fix="Leave out lr and lr_scale")
     problem = [name for name in query.factors if name not in RATE]
     by = list(dict.fromkeys(["optimizer", *query.groups(*problem)]))
-    rates = rates_tried(query.load(*by, *COLUMNS), by)
+    runs = load_for_tuning(query, *by)
+    rates = rates_tried(runs, by, query.source.controls.tolerance)
     groups = grouped(rates, by, rates=pl.len(), working_rates=pl.sum("works"))
-    table = groups.with_row_index("group").join(
-        _winners(numbered(rates, groups, by)), on="group", how="left", maintain_order="left"
-    )
-    table = table.drop("group")
+    winners = _winners(numbered(rates, groups, by))
+    table = groups.with_row_index("group").join(winners, "group", "left", maintain_order="left")
+    table = table.drop("group", *RATE)
+    chosen = numbered(runs, groups, by).join(winners, ["group", *RATE], "semi", nulls_equal=True)
 
     query.notes.append(
-        "A rate works if none of its runs diverged. The best has the most converged runs, then the "
-        "fewest passes to tolerance, then the smallest gap. Values are medians."
+        "A rate works if each of its runs closed at least half the gap. The best is stable on "
+        "every seed, and comes nearest the tolerance, or reaches it in the fewest passes. "
+        "Values are medians."
     )
+    if runs["optimal_loss"].has_nulls():
+        query.notes.append(
+            "With no known optimum, the best has the lowest loss, and the gap is that to the "
+            "lowest loss of any run. A network's gap starts at the loss of the best constant."
+        )
     if pooled := [name for name in problem if name not in by]:
         query.notes.append(f"One rate must serve every {', '.join(pooled)}.")
-    return Finding(by, table, partial(_draw, table=table, by=by), _verdict(table))
+    verdict = sentences(_verdict(table), *caveats(query, chosen))
+    return Finding(by, table, partial(_draw, table=table, by=by), verdict)
 
 
 def _winners(rates: pl.DataFrame) -> pl.DataFrame:
@@ -50,19 +59,19 @@ def _winners(rates: pl.DataFrame) -> pl.DataFrame:
     rates = rates.sort("group", "step", *RATE).with_columns(
         stretch=pl.struct("group", "works").rle_id()
     )
-    low, high = step.min().over("stretch"), step.max().over("stretch")
-    ends = within(step.min(), group), within(step.max(), group)
+    low, high = (pl.when("works").then(end.over("stretch")) for end in (step.min(), step.max()))
     ranked = rates.with_columns(
         lowest_working_lr=low,
         highest_working_lr=high,
         width_decades=(high / low).log10(),
-        at_edge=pl.when(ends[0] < ends[1]).then((step == ends[0]) | (step == ends[1])),
+        at_edge=at_edge(group),
     )
     return (
         best_rates(ranked, group)
-        .filter("works")
+        .filter("stable")
         .select(
             "group",
+            *RATE,
             step.alias("best_lr"),
             pl.col("lr_scale").alias("best_lr_scale"),
             "at_edge",
@@ -78,17 +87,20 @@ def _winners(rates: pl.DataFrame) -> pl.DataFrame:
 
 def _verdict(table: pl.DataFrame) -> str:
     cases = counted(table.height, "case")
-    sentences = []
-    if none := table["best_lr"].null_count():
-        sentences.append(f"No rate works in {none:,} of {cases}.")
+    remarks = []
+    if none := table.filter(working_rates=0).height:
+        unstable = table["best_lr"].null_count()
+        causes = {"each has a run that diverged": unstable, "progress is too slow": none - unstable}
+        why = " and ".join(f"in {count:,} {cause}" for cause, count in causes.items() if count)
+        remarks.append(f"No rate works in {none:,} of {cases}: {why}.")
     if edges := table["at_edge"].sum():
-        sentences.append(
+        remarks.append(
             f"The best rate lies at the grid's edge in {edges:,} of {cases}: "
             "a better one may lie beyond."
         )
     if (table["rates"] == 1).all():
-        sentences.append("Only one rate was tried: vary lr or lr_scale to search.")
-    return " ".join(sentences) or "Every best rate lies inside the grid."
+        remarks.append("Only one rate was tried: vary lr or lr_scale to search.")
+    return " ".join(remarks) or "Every best rate lies inside the grid."
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
@@ -101,8 +113,8 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     columns = -(-count // bands)
     labelled = problems.height * bands <= 1.5 * MOST_ROWS
     height = 0.14 * problems.height + 0.85 if labelled else 2.2
-    left, right = span(logs(table.select("lowest_working_lr", "highest_working_lr").to_numpy()))
-    # A strip on the right holds the problems on which nothing works.
+    left, right = span(logs(table.select("best_lr", "^.*_working_lr$").to_numpy()))
+    # A strip on the right holds the problems on which no rate is stable.
     strip = in_strip(left, right)
     panels = canvas.grid(count, columns, height)
     for place, (group, rows) in enumerate(parts(table, facets)):

@@ -7,15 +7,18 @@ import polars as pl
 from optsweep_core.analysis.figures.groups import draw_means
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.query import Finding, Kind, Query
 
-SHAPERS = ("condition_number", "n_samples", "n_features", "dataset", "standardize")
+SHAPERS = ("condition_number", "n_samples", "n_features", "dataset", "spectrum")
+# These change the matrix that is measured.
+CHANGERS = ("standardize", "intercept", "l2")
 MEASURED = pl.col("measured_condition_number")
 
 
 def _find(query: Query) -> Finding:
-    by = query.groups(*(name for name in SHAPERS if name in query.factors))
-    runs = query.load(*by, "condition_number", "measured_condition_number")
+    by = query.groups(*(name for name in (*SHAPERS, *CHANGERS) if name in query.factors))
+    runs = query.load(*by, "condition_number", "measured_condition_number", "rank", "l2")
     counts = grouped(
         runs,
         by,
@@ -27,8 +30,15 @@ def _find(query: Query) -> Finding:
     last = ("median", "times_requested")
     table = counts.hstack(estimates(runs, by, means={"mean": MEASURED}))
     table = table.select(pl.exclude(last), *last)
-    if singular := runs["measured_condition_number"].null_count():
-        query.notes.append(f"The data of {singular:,} runs is singular, and has no finite κ.")
+    lacking = runs.filter(MEASURED.is_null())["rank"]
+    if lacking.count():
+        singular = counted(lacking.count(), "run")
+        query.notes.append(f"The data of {singular} is singular, and has no finite κ.")
+    if lacking.has_nulls():
+        unmeasured = counted(lacking.null_count(), "run")
+        query.notes.append(f"No κ was stored with {unmeasured}. Run the sweep again to measure it.")
+    if (runs["l2"] > 0).any():
+        query.notes.append("With l2, a linear model's κ includes the penalty, which lowers it.")
     draw = partial(draw_means, table=table.with_columns(diverged=0), by=by, title="Measured κ")
     return Finding(by, table, draw)
 

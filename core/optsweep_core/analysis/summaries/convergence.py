@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 lazy from matplotlib.axes import Axes
 
+from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look, Style
 from optsweep_core.analysis.grouping import grouped, numbered, parts
-from optsweep_core.analysis.labels import group_text, number_text
-from optsweep_core.analysis.query import RATE, Finding, Kind, Query
+from optsweep_core.analysis.labels import group_text, number_text, sentences
+from optsweep_core.analysis.query import Finding, Kind, Query
 from optsweep_core.analysis.tables import finite
-from optsweep_core.analysis.tuning import COLUMNS, at_best_rates
+from optsweep_core.analysis.tuning import RATES, compared_runs, comparing_groups, rate_column
 from optsweep_core.domain.fields import AUTO
 from optsweep_core.domain.runs import TRACE_COLUMNS
 
@@ -36,22 +37,23 @@ DECADES_SHOWN = 16
 
 
 def _find(query: Query) -> Finding:
-    by = query.optimizer_and(
-        "condition_number", RATE if query.parameters["rates"] == "best" else ()
-    )
+    by = comparing_groups(query, "condition_number")
     if query.by is None:
         by += [name for name in ("dataset", "model") if name in query.factors and name not in by]
     metric, work = query.parameters["metric"], query.parameters["x"]
     budget = "data_passes" if work == "passes" else "steps_taken"
-    runs = _load(query, by, "id", budget, "optimal_loss")
-    by = query.drawable(runs, by, MOST_BANDS * len(query.source.optimizers))
+    by = query.drawable(
+        query.frame("optimizer", *by), by, MOST_BANDS * len(query.source.optimizers)
+    )
+    runs = compared_runs(query, by, "id", "optimizer", budget, "data_passes", "optimal_loss")
     gapless = runs["optimal_loss"].null_count()
     if metric == AUTO:
         metric = "loss" if gapless else "gap"
     if metric == "gap" and gapless:
         runs = query.with_gaps(runs)
 
-    groups = grouped(runs, by, runs=pl.len(), budget=pl.max(budget).fill_null(0))
+    rate = rate_column(runs)
+    groups = grouped(runs, by, runs=pl.len(), budget=pl.max(budget).fill_null(0), **rate)
     query.limit(groups.height, MOST_GROUPS)
     curves = [_Curves(count, end) for count, end in groups.select("runs", "budget").rows()]
     members = numbered(runs, groups, by)
@@ -64,27 +66,13 @@ def _find(query: Query) -> Finding:
         points = [curve.quartiles(WORK[work][0]) for curve in curves]
 
     places = np.repeat(np.arange(groups.height), [part.height for part in points])
-    table = pl.concat(points).with_columns(groups[name][places] for name in by)
+    table = pl.concat(points).with_columns(groups[name][places] for name in (*by, *rate))
     table = table.select(*by, pl.exclude(by), metric=pl.lit(metric))
     query.notes.append(
         "A run that has ended keeps its last value. One that has diverged counts as infinite."
     )
-    return Finding(by, table, partial(_draw, table=table, by=by, work=work, metric=metric))
-
-
-def _load(query: Query, by: list[str], *columns: str) -> pl.DataFrame:
-    """The runs at every rate, or at each optimizer's best for each problem."""
-    pooled = [name for name in RATE if name in query.factors and name not in by]
-    if query.parameters["rates"] == "all":
-        runs = query.load(*by, *columns, "optimizer", *pooled)
-        if runs.n_unique({"optimizer", *by, *pooled}) > runs.n_unique({"optimizer", *by}):
-            query.notes.append("Each curve pools its rates. With rates=best it takes the best.")
-        return runs
-    problem = list(dict.fromkeys(["optimizer", *(n for n in query.factors if n not in RATE)]))
-    query.notes.append(
-        "Each optimizer takes its best rate on each problem, or its lowest if all diverged."
-    )
-    return at_best_rates(query.load(*by, *columns, *problem, *COLUMNS), problem)
+    draw = partial(_draw, table=table, by=by, work=work, metric=metric)
+    return Finding(by, table, draw, sentences(*caveats(query, runs)))
 
 
 def _until_lost(trace: np.ndarray) -> np.ndarray:
@@ -216,5 +204,5 @@ CONVERGENCE = Kind(
     "Convergence",
     "The gap, the loss or the gradient norm against work, as a median with a quartile band.",
     _find,
-    {"metric": (AUTO, *METRICS), "x": tuple(WORK), "rates": ("all", "best")},
+    {"metric": (AUTO, *METRICS), "x": tuple(WORK)} | RATES,
 )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis, span
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
@@ -13,18 +14,22 @@ from optsweep_core.analysis.figures.rows import row_labels, row_panels, value_co
 from optsweep_core.analysis.figures.styles import INK, RULE
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import number_text, percent
+from optsweep_core.analysis.labels import number_text, percent, sentences
 from optsweep_core.analysis.query import CLOCK, Finding, Kind, Query
+from optsweep_core.analysis.tuning import RATES, compared_runs, rate_column
 
 MEASURES = ("gradient_evaluations", "data_passes", "seconds")
 
 
 def _find(query: Query) -> Finding:
     by = query.groups("optimizer")
-    runs = query.load(*by, *MEASURES, *CLOCK)
+    runs = compared_runs(query, by, "optimizer", *MEASURES, *CLOCK)
     by = [*by, *query.clocks(runs)]
     shared = {name: pl.first(name) for name in CLOCK if name not in by}
-    counts = grouped(runs, by, runs=pl.len(), diverged=pl.sum("diverged"), **shared)
+    tallies = {"runs": pl.len(), "diverged": pl.sum("diverged")}
+    # The cost of a run that never converged is only its budget.
+    tallies["converged"] = (pl.col("outcome") == "converged").sum()
+    counts = grouped(runs, by, **rate_column(runs), **tallies, **shared)
     values = estimates(
         runs,
         by,
@@ -35,7 +40,8 @@ def _find(query: Query) -> Finding:
     table = table.with_columns(counts[name] for name in reversed(shared))
     if runs["diverged"].any():
         query.notes.append("Means are over all runs, and a run ends at its first non-finite loss.")
-    return Finding(by, table, partial(_draw, table=table, by=by))
+    verdict = sentences(*caveats(query, runs, seconds=True))
+    return Finding(by, table, partial(_draw, table=table, by=by), verdict)
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
@@ -76,5 +82,6 @@ COST = Kind(
     "Cost and divergence",
     "Mean gradient evaluations, data passes and seconds a run, beside the divergence rate.",
     _find,
+    RATES,
     ruled=True,
 )

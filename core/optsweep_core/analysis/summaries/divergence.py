@@ -4,6 +4,7 @@ from functools import partial
 
 import polars as pl
 
+from optsweep_core.analysis.fairness import unlike_rates
 from optsweep_core.analysis.figures.groups import draw_rates
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
@@ -26,7 +27,7 @@ def _find(query: Query) -> Finding:
             f"The two rules dispute {disputed:,} of {runs.height:,} runs: {disputed - grew:,} "
             f"ended above {limit} without diverging, and {grew:,} grew but ended under it."
         )
-    return Finding(by, table, partial(draw_rates, table=table, by=by))
+    return Finding(by, table, partial(draw_rates, table=table, by=by), unlike_rates(query, by))
 
 
 DIVERGENCE = Kind(

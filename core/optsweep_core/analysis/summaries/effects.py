@@ -28,6 +28,8 @@ METRICS = {
 }
 RESIDUAL = "residual"
 NEGLIGIBLE = 0.01
+# From this share on, a verdict begins with what it cannot explain.
+LARGE_RESIDUAL = 0.25
 MOST_DRAWN = 16
 SHADES = ("#6B7F99", "#B4C0D0", "#DDDDDD")
 
@@ -63,9 +65,10 @@ def _find(query: Query) -> Finding:
         f"Exact: the factors are fully crossed in these {runs.height:,} runs. The residual holds "
         "interactions of three or more factors, the seed, and any factor not listed."
     )
-    mains = {name: float(found[name,][0]) for name in factors}
+    totals = {term: float(share[0]) for term, share in found.items()}
+    verdict = _verdict(totals, subject, _residual_sources(query, runs, list(factors)))
     draw = partial(_draw, table=table, subject=subject)
-    return Finding(list(factors), table, draw, _verdict(mains, subject))
+    return Finding(list(factors), table, draw, verdict)
 
 
 def _with_values(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, str]:
@@ -133,14 +136,46 @@ def _levels(runs: pl.DataFrame, name: str) -> Levels:
     )
 
 
-def _verdict(mains: dict[str, float], subject: str) -> str:
+def _residual_sources(query: Query, runs: pl.DataFrame, split_out: list[str]) -> list[str]:
+    sources = []
+    if left_out := [n for n in query.factors if n not in split_out and runs[n].n_unique() > 1]:
+        why = "the grouping leaves out" if query.by else "differs between optimizers or models"
+        sources.append(f"{listed(left_out)}, which {why}")
+    if runs["seed"].n_unique() > 1:
+        sources.append("the seed")
+    if len(split_out) > 2:
+        sources.append("interactions of three or more factors")
+    return sources
+
+
+def _verdict(terms: dict[tuple[str, ...], float], subject: str, residual: list[str]) -> str:
+    mains = {term[0]: share for term, share in terms.items() if len(term) == 1}
+    pairs = {term: share for term, share in terms.items() if len(term) == 2}
+    opening = f"The factor that explains most variance in {subject} is"
+    unexplained = joint = None
+    if terms[()] >= LARGE_RESIDUAL:
+        opening = "The largest share of any factor listed is that of"
+        unexplained = (
+            f"{percent(terms[()])} of the variance in {subject} is unexplained. "
+            f"It comes from {', and from '.join(residual)}."
+        )
+    pair = max(pairs, key=pairs.__getitem__, default=None)
+    if pair and pairs[pair] > max(NEGLIGIBLE, *mains.values()):
+        joint = (
+            f"The interaction of {listed(pair)} explains more than any one factor "
+            f"({percent(pairs[pair])})."
+        )
+    return " ".join(filter(None, [unexplained, _main_effects(mains, subject, opening), joint]))
+
+
+def _main_effects(mains: dict[str, float], subject: str, opening: str) -> str:
     ranked = sorted(mains, key=lambda name: -mains[name])
     texts = {name: f"{name} ({percent(mains[name])})" for name in ranked}
     large = [texts[name] for name in ranked if mains[name] >= NEGLIGIBLE]
     small = [texts[name] for name in ranked if mains[name] < NEGLIGIBLE]
     if not large:
         return f"No factor alone explains {percent(NEGLIGIBLE)} of the variance in {subject}."
-    sentence = f"The factor that explains most variance in {subject} is {large[0]}"
+    sentence = f"{opening} {large[0]}"
     if large[1:]:
         sentence += f", followed by {listed(large[1:])}"
     if small:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from optsweep_core.analysis.fairness import unlike_rates
 from optsweep_core.analysis.figures.axes import share_axis
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels, row_panels
@@ -23,7 +24,7 @@ def _find(query: Query) -> Finding:
         counts = grouped(runs, by, outcome=pl.lit(outcome), runs=pl.len(), count=ended_so.sum())
         tables.append(counts.hstack(estimates(runs, by, rates={"share": ended_so})))
     table = ordered(pl.concat(tables), by)
-    return Finding(by, table, partial(_draw, table=table, by=by))
+    return Finding(by, table, partial(_draw, table=table, by=by), unlike_rates(query, by))
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:

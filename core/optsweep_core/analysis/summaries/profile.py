@@ -9,10 +9,11 @@ from optsweep_core.analysis.effort import METRICS, efforts
 from optsweep_core.analysis.figures.axes import log_axis, logs, share_axis
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
-from optsweep_core.analysis.grouping import ordered, parts, within
+from optsweep_core.analysis.grouping import grouped, ordered, parts, within
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import counted, group_text, percent
+from optsweep_core.analysis.labels import counted, group_text, listed, sentences
 from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
+from optsweep_core.analysis.standings import standings
 from optsweep_core.domain.factors import STEP_FACTORS
 
 MOST_GROUPS = 500
@@ -20,7 +21,7 @@ MOST_STEPS = 50
 
 
 def _find(query: Query) -> Finding:
-    by, problem, costs, unit = efforts(query)
+    by, problem, costs, unit, caveats = efforts(query)
     solver = [name for name in by if name.startswith("optimizer") or name in STEP_FACTORS]
     facets = [name for name in by if name not in solver]
     query.limit(costs.n_unique(by), MOST_GROUPS)
@@ -40,7 +41,8 @@ def _find(query: Query) -> Finding:
     table = ordered(pl.concat(curves), by).with_columns(metric=pl.lit(unit))
     query.notes.append("A problem that an optimizer never solved counts against it at every τ.")
     draw = partial(_draw, table=table, solver=solver, facets=facets, unit=unit)
-    return Finding(by, table, draw, None if facets else _verdict(table, solver, unit))
+    ranking = [] if facets else [_verdict(fair, solver, problem, unit)]
+    return Finding(by, table, draw, sentences(*ranking, *caveats))
 
 
 def _curve(problems: pl.DataFrame, by: list[str]) -> pl.DataFrame:
@@ -61,18 +63,20 @@ def _curve(problems: pl.DataFrame, by: list[str]) -> pl.DataFrame:
     )
 
 
-def _verdict(table: pl.DataFrame, solver: list[str], unit: str) -> str:
-    first = table.filter(tau=1).sort(
-        "share", -pl.col("failed"), descending=True, maintain_order=True
-    )
-    winner = first.row(0, named=True)
-    if not winner["share"]:
+def _verdict(costs: pl.DataFrame, solver: list[str], problem: list[str], unit: str) -> str:
+    if costs["cost"].is_null().all():
         return "No run reached the tolerance: allow more steps, or a looser tolerance."
-    name = group_text({factor: winner[factor] for factor in solver})
-    return (
-        f"{name} needs the fewest {unit} on {percent(winner['share'])} of "
-        f"{counted(winner['problems'], 'problem')}, and fails on {winner['failed']:,}."
+    results = costs.with_columns(won=(pl.col("ratio") == 1).fill_null(False))
+    verdict = standings(results, solver, problem, f"needs the fewest {unit}")
+    # The quickest may also be the least reliable.
+    failures = grouped(costs, solver, failed=pl.col("cost").null_count())
+    if not failures["failed"].sum():
+        return verdict
+    counts = (
+        f"{failed:,} for {group_text(dict(zip(solver, group, strict=True)))}"
+        for *group, failed in failures.sort("failed", maintain_order=True).rows()
     )
+    return f"{verdict} The problems never solved are {listed(counts)}."
 
 
 def _draw(

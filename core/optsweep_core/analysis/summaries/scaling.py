@@ -5,19 +5,18 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from optsweep_core.analysis.effort import METRICS, efforts
+from optsweep_core.analysis.effort import COST, METRICS, efforts
 from optsweep_core.analysis.figures.axes import add_strip, in_strip, log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import axis_title, group_text, listed
+from optsweep_core.analysis.labels import axis_title, group_text, listed, sentences
 from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.fields import AUTO
 
 SIZES = ("condition_number", "n_samples", "n_features")
-COST = pl.col("cost")
 
 
 def _find(query: Query) -> Finding:
@@ -27,7 +26,7 @@ def _find(query: Query) -> Finding:
         x = next((name for name in free if name in query.factors), (*free, *SIZES)[0])
     if x in query.groups():
         raise Invalid(f"{x} is the factor x of the fit", field="by", fix="Leave it out")
-    by, problem, costs, unit = efforts(query, x)
+    by, problem, costs, unit, caveats = efforts(query, x)
     if costs[x].n_unique() < 2:
         raise Unanswerable(f"An exponent needs two values of {x}: vary it, or choose another x.")
 
@@ -63,7 +62,7 @@ def _find(query: Query) -> Finding:
         )
     points = grouped(costs, [*by, x], log_cost=pl.mean("log_cost"), unreached=COST.null_count())
     draw = partial(_draw, table=table, points=points, by=by, x=x, unit=unit)
-    return Finding(by, table, draw, _verdict(table, by, x, unit))
+    return Finding(by, table, draw, sentences(_verdict(table, by, x, unit), *caveats))
 
 
 def _verdict(table: pl.DataFrame, by: list[str], x: str, unit: str) -> str:
@@ -73,9 +72,13 @@ def _verdict(table: pl.DataFrame, by: list[str], x: str, unit: str) -> str:
     fitted = table.drop_nulls("exponent")
     if fitted.is_empty():
         return f"No optimizer reached the tolerance at two values of {x}: allow more steps."
-    powers = listed(
-        f"{row['exponent']:.2f} for {named(row)}" for row in fitted.iter_rows(named=True)
-    )
+
+    def power(row: dict[str, float]) -> str:
+        """An exponent from the easy problems alone must not pass for a low one."""
+        part = f" (from the {row['reached']:,} of {row['problems']:,} problems that it solved)"
+        return f"{row['exponent']:.2f} for {named(row)}{part if row['unreached'] else ''}"
+
+    powers = listed(map(power, fitted.to_dicts()))
     verdict = f"The exponent of {unit} to tolerance against {x} is {powers}"
     if unfitted := [named(row) for row in table.filter(pl.col("exponent").is_null()).to_dicts()]:
         verdict += f"; {listed(unfitted)} reached it too seldom for a fit"

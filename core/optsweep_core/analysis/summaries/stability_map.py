@@ -64,6 +64,11 @@ def _find(query: Query) -> Finding:
             f"Where theory has a limit, it was right on {right:,} of "
             f"{counted(predicted, 'run')} ({percent(right / predicted)})."
         )
+    if transient := (runs["outcome"] == "transient").sum():
+        verdict += (
+            f" Of those, {transient:,} ended above their start, and count as stable only because "
+            "theory says so."
+        )
     return Finding(by, table, partial(_draw, table=table, by=by), verdict)
 
 

@@ -1,42 +1,77 @@
 """The study's means over runs that did not diverge, each with the count that it leaves out."""
 
+import math
 from functools import partial
 
 import polars as pl
 
+from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.groups import draw_means
-from optsweep_core.analysis.grouping import grouped
+from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.intervals import estimates
+from optsweep_core.analysis.labels import sentences
 from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.standings import standings
+from optsweep_core.analysis.tuning import (
+    CONVERGED,
+    RATES,
+    compared_runs,
+    comparing_groups,
+    rate_column,
+)
 
 
 def _find(column: str, usual: str, title: str, query: Query) -> Finding:
-    by = query.optimizer_and(usual)
-    runs = query.load(*by, column).with_columns(kept=pl.when(~pl.col("diverged")).then(column))
+    by = comparing_groups(query, usual)
+    ranked = column == "final_loss" and "optimizer" in by
+    contest = [*query.problem, "optimal_loss"] if ranked else []
+    runs = compared_runs(query, by, column, "optimizer", "data_passes", *contest)
+    runs = runs.with_columns(
+        kept=pl.when(~pl.col("diverged")).then(column),
+        scored=pl.when("diverged").then(math.inf).otherwise(column),
+    )
     kept = pl.col("kept")
     counts = grouped(
         runs,
         by,
+        **rate_column(runs),
         runs=pl.len(),
         excluded=kept.null_count(),
         diverged=pl.sum("diverged"),
         median=kept.median(),
+        overall_median=pl.median("scored"),
+        mean_data_passes=pl.when(~pl.col("diverged")).then("data_passes").mean(),
     )
-    means = estimates(runs, by, means={"mean": kept})
-    table = counts.hstack(means).select(pl.exclude("median"), "median")
+    last = ("median", "overall_median", "mean_data_passes")
+    table = counts.hstack(estimates(runs, by, means={"mean": kept})).select(pl.exclude(last), *last)
     if diverged := int(runs["diverged"].sum()):
         query.notes.append(
             f"Means leave out the {diverged:,} of {runs.height:,} runs that diverged, "
-            "which flatters an optimizer that often fails."
+            "which flatters an optimizer that often fails. The overall median counts them as last."
         )
     if undefined := runs["kept"].null_count() - diverged:
         query.notes.append(f"Means leave out {undefined:,} for which {column} is undefined.")
-    return Finding(by, table, partial(draw_means, table=table, by=by, title=title))
+    verdict = sentences(_lowest_loss(query, runs) if ranked else None, *caveats(query, runs))
+    return Finding(by, table, partial(draw_means, table=table, by=by, title=title), verdict)
+
+
+def _lowest_loss(query: Query, runs: pl.DataFrame) -> str | None:
+    """Problem by problem, so that an optimizer gains nothing by diverging on the hard ones."""
+    rivals, problem = runs["optimizer"].n_unique(), query.problem
+    if rivals < 2 or runs.n_unique(["optimizer", *problem]) < runs.height:
+        return None
+    fair = runs.filter(within(pl.len(), problem) == rivals)
+    # Losses within the tolerance of the optimum are a tie, whatever their last digits.
+    lowest = (pl.col("kept") == within(pl.min("kept"), problem)) | (CONVERGED & ~pl.col("diverged"))
+    results = fair.with_columns(won=lowest.fill_null(False))
+    if not results["won"].any():
+        return None
+    return standings(results, ["optimizer"], problem, "ends at the lowest loss")
 
 
 def _kind(name: str, column: str, usual: str, title: str, what: str) -> Kind:
     description = f"The mean and median of {what}, over the runs that did not diverge."
-    return Kind(name, title, description, partial(_find, column, usual, title), ruled=True)
+    return Kind(name, title, description, partial(_find, column, usual, title), RATES, ruled=True)
 
 
 FINAL_LOSS = _kind("final-loss", "final_loss", "n_features", "Final loss", "the last loss")

@@ -1,5 +1,8 @@
 """The built-in optimizers, as the API and the spec know them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from optsweep_core.domain.catalog import adaptive, curvature, first_order
 from optsweep_core.domain.factors import Factors
 from optsweep_core.domain.optimizers import OptimizerInfo
@@ -17,6 +20,21 @@ def batch_rows(factors: Factors, n_samples: int) -> int | None:
     if factors.batch_size is None or factors.batch_size >= n_samples:
         return None
     return factors.batch_size
+
+
+def most_passes(name: str, options: Mapping[str, Any], steps: int, hessian_passes: int) -> float:
+    """The data passes that so many steps can take, apart from the searches of Newton and BFGS.
+
+    `hessian_passes` is what Newton's method pays for its Hessians in all.
+    """
+    if name in ("lbfgs", "torch_lbfgs"):
+        budget = curvature.evaluation_budget(options)
+        return steps * (
+            budget if options["line_search_fn"] else min(budget, int(options["max_iter"]))
+        )
+    if name == "svrg":
+        return steps * (1 + 2 * float(options["inner_epochs"]))
+    return steps + hessian_passes * (name == "newton")
 
 
 def is_reduced(factors: Factors, n_samples: int) -> bool:

@@ -1,0 +1,140 @@
+"""Terms on which optimizers are not equal, for the plan and for every verdict that ranks them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+
+import polars as pl
+
+from optsweep_core.analysis.labels import in_catalog_order, listed, number_text
+from optsweep_core.analysis.query import Query
+from optsweep_core.domain.catalog import BUILT_IN
+from optsweep_core.domain.fields import Scalar
+from optsweep_core.domain.grid import Method
+
+# Amounts of work or of tuning are unequal from this ratio on.
+UNEQUAL = 1.5
+# A rate of 1 suits these on any problem.
+SCALE_FREE = ("quasi-Newton", "second-order")
+SETTINGS = Method._fields[:-1]
+WEIGHT_DECAY = "optimizer.weight_decay"
+
+
+def unequal_work(passes: Mapping[str, float], cut_short: Collection[str]) -> str | None:
+    """`passes` is the most that each optimizer makes. Those `cut_short` could have used more."""
+    if not any(UNEQUAL * passes[label] <= max(passes.values()) > 0 for label in cut_short):
+        return None
+    ranked = sorted(in_catalog_order(passes), key=passes.__getitem__)
+    # A long list keeps both of its ends.
+    amounts = [f"{number_text(passes[label], 4)} for {label}" for label in ranked]
+    amounts[3:-3] = ["others between"] if len(amounts) > 6 else amounts[3:-3]
+    return f"Work is unequal: data passes run up to {listed(amounts, most=7)}."
+
+
+def unequal_tuning(methods: Iterable[Method]) -> str | None:
+    """More settings are more chances to win. Steps are a budget, and so count as no setting."""
+    tried = {(m.optimizer_name, m.optimizer, m.lr, m.lr_scale, m.batch_size) for m in methods}
+    counts = Counter(name for name, *_ in tried)
+    if max(counts.values()) < UNEQUAL * min(counts.values()):
+        return None
+    ranked = sorted(in_catalog_order(counts), key=lambda name: -counts[name])
+    amounts = listed(f"{counts[name]:,} for {name}" for name in ranked)
+    return f"Tuning is unequal: the settings tried are {amounts}."
+
+
+def unequal_rates(methods: Iterable[Method]) -> str | None:
+    """`lr: auto` fits the problem for some optimizers, and is a mere default for others."""
+    rates = defaultdict[str, set[tuple[float | None, float]]](set)
+    for method in methods:
+        rates[method.optimizer_name].add((method.lr, method.lr_scale))
+    fitted, fixed, on_default = [], [], False
+    for name in in_catalog_order(rates):
+        info, (lr, scale) = BUILT_IN.get(name), next(iter(rates[name]))
+        if info and info.default_lr is None and any(lr is None for lr, _ in rates[name]):
+            fitted.append(name)
+        elif len(rates[name]) == 1 and not (info and info.family in SCALE_FREE):
+            rate = lr or (info and info.default_lr)
+            fixed.append(f"{name} ({number_text(rate * scale) if rate else 'its default'})")
+            on_default |= lr is None
+    if fitted and fixed:
+        return (
+            f"Rates are unequal: they are fitted to each problem for {listed(fitted)}, "
+            f"and fixed for {listed(fixed)}."
+        )
+    if on_default and len(rates) > 1:
+        return f"Rates are untuned: they ignore the problem for {listed(fixed)}."
+    return None
+
+
+def unequal_losses(methods: Collection[Method]) -> str | None:
+    decaying = {m.optimizer for m in methods if m.optimizer_options.get("weight_decay")}
+    if not decaying or decaying == {method.optimizer for method in methods}:
+        return None
+    return (
+        f"Aims are unequal: weight decay keeps {listed(in_catalog_order(decaying))} "
+        "from the optimum of the loss that is scored."
+    )
+
+
+def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[str]:
+    """What a verdict on these runs must add. They need `optimizer` and `data_passes`."""
+    spent = (
+        runs.filter(~pl.col("diverged"))
+        .group_by("optimizer")
+        .agg(pl.max("data_passes").fill_null(0), short=(pl.col("outcome") != "converged").any())
+    )
+    methods = _methods(query)
+    if len({method.optimizer for method in methods}) < 2:
+        return []
+    passes = dict(spent.select("optimizer", "data_passes").rows())
+    sentences = [
+        unequal_work(passes, spent.filter("short")["optimizer"].to_list()),
+        unequal_tuning(methods),
+        unequal_rates(methods),
+        unequal_losses(methods),
+        _at_edges(runs),
+        _unequal_code(methods) if seconds else None,
+    ]
+    return list(filter(None, sentences))
+
+
+def unlike_rates(query: Query, by: Collection[str]) -> str | None:
+    """For a count of runs, which says as much of the rates that were tried as of the optimizer."""
+    pooled = [name for name in ("lr", "lr_scale") if name in query.factors and name not in by]
+    if not pooled or "optimizer" not in by or "optimizer" not in query.factors:
+        return None
+    tried = query.frame("optimizer", *pooled).unique()
+    if tried.height == tried.n_unique(pooled) * tried["optimizer"].n_unique():
+        return None
+    return "The optimizers were given different rates, so these shares do not rank them."
+
+
+def _methods(query: Query) -> list[Method]:
+    """The distinct methods among the runs, with the one option that matters here."""
+    options = [name for name in query.source.option_columns if name == WEIGHT_DECAY]
+    found = query.frame(*SETTINGS, *options).unique()
+
+    def method(row: tuple[Scalar, ...]) -> Method:
+        decay = dict(zip(["weight_decay"], row[len(SETTINGS) :], strict=False))
+        return Method._make((*row[: len(SETTINGS)], decay))
+
+    return list(map(method, found.rows()))
+
+
+def _at_edges(runs: pl.DataFrame) -> str | None:
+    if "at_edge" not in runs:
+        return None
+    cut_off = runs.filter("at_edge", pl.col("outcome") != "converged")["optimizer"].unique()
+    if cut_off.is_empty():
+        return None
+    return (
+        f"A best rate of {listed(in_catalog_order(cut_off))} lies at the grid's edge, "
+        "so a better one may lie beyond."
+    )
+
+
+def _unequal_code(methods: Iterable[Method]) -> str | None:
+    names = in_catalog_order({method.optimizer_name for method in methods})
+    tuned = [name for name in names if name in BUILT_IN and BUILT_IN[name].tuned]
+    if len(tuned) in (0, len(names)):
+        return None
+    return f"Seconds favour {listed(tuned)}, whose code is tuned for speed: compare data passes."
