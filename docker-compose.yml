@@ -40,7 +40,7 @@ x-worker: &worker
 services:
   db:
     <<: *service
-    image: postgres:17
+    image: postgres:18
     shm_size: 256m
     environment:
       POSTGRES_USER: optsweep
@@ -49,7 +49,8 @@ services:
     # Each slot holds up to three connections, and the API up to 40.
     command: [postgres, -c, max_connections=300]
     volumes:
-      - database:/var/lib/postgresql/data
+      # The image refuses to start on another version's files: see Upgrading in the docs.
+      - database:/var/lib/postgresql
     healthcheck:
       # Over TCP, which stays closed while the image sets up a new database.
       test: [CMD, pg_isready, -h, 127.0.0.1, -U, optsweep]
@@ -58,7 +59,7 @@ services:
 
   redis:
     <<: *service
-    image: redis:7
+    image: redis:8
     # It only wakes workers, so it saves nothing.
     command: [redis-server, --save, "", --requirepass, *password]
     environment:

@@ -1,9 +1,10 @@
 """docker-compose.yml, with its own commands and health checks run outside Docker."""
 
 import os
+import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx2
@@ -12,8 +13,8 @@ import pytest
 from psycopg import sql
 from ruamel.yaml import YAML
 
-from tests.support.lab import SMALL, environment, kill_tree
-from tests.support.programs import free_port, postgres_folder, until
+from tests.support.lab import SMALL, Lab, environment, kill_tree
+from tests.support.programs import Postgres, free_port, postgres_folder, until
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = YAML(typ="safe").load(ROOT / "docker-compose.yml")
@@ -89,3 +90,29 @@ def test_the_services_become_healthy_and_run_a_sweep_with_an_awkward_password(tm
         http.headers["Authorization"] = f"Bearer {token.strip()}"
         location = http.post("/v1/sweeps", json=SMALL).headers["Location"]
         assert http.get(location, params={"wait": 100}, timeout=110).json()["state"] == "done"
+
+
+def test_the_way_off_postgresql_17_keeps_the_results_and_the_old_files(tmp_path, postgres):
+    """With this machine's PostgreSQL standing in for both versions."""
+    with closing(Postgres()) as old, closing(Postgres()) as new:
+        for server in (old, new):
+            with psycopg.connect(server.url(), autocommit=True) as connection:
+                connection.execute("CREATE USER optsweep SUPERUSER")
+                connection.execute("CREATE DATABASE optsweep OWNER optsweep")
+        with Lab(tmp_path, 1, database_url=old.url("optsweep")) as lab:
+            before = lab.get(f"/v1/runs/{lab.runs(lab.run(SMALL))[0]['id']}")
+        old.crash()
+
+        volume, path = old.folder / "data", f"{postgres_folder()}:{os.environ['PATH']}"
+        env = {"PATH": path, "PGDATA": str(volume), "PGPORT": str(old.port)}
+        script = (ROOT / "scripts" / "leave-postgres-17.sh").read_bytes()
+        subprocess.run(["bash"], input=script, env=env, check=True, **old.as_owner)
+        assert [file.name for file in volume.iterdir()] == [".17"]
+        assert (volume / ".17" / "PG_VERSION").exists()
+
+        page = (ROOT / "docs" / "operations.md").read_text()
+        restore = re.search(r"exec db (pg_restore .*) /var/lib/postgresql/(\.17\S+)", page)
+        env |= {"PGHOST": "127.0.0.1", "PGPORT": str(new.port)}
+        subprocess.run([*restore[1].split(), volume / restore[2]], env=env, check=True)
+        with Lab(tmp_path, 0, database_url=new.url("optsweep")) as lab:
+            assert lab.get(f"/v1/runs/{before['id']}") == before
