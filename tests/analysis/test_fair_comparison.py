@@ -132,7 +132,7 @@ def test_the_best_of_rates_that_are_all_too_slow_is_still_named():
     found = summary("best-lr", executed(optimizer="adam", lr=[1e-5, 1e-4]))
 
     assert (found.rows[0]["best_lr"], found.rows[0]["working_rates"]) == (1e-4, 0)
-    assert "progress is too slow" in found.verdict
+    assert "too little progress" in found.verdict
 
 
 def test_one_lucky_seed_does_not_make_a_rate_the_best():
@@ -253,3 +253,17 @@ def test_counts_over_unlike_rates_are_no_ranking(own_rates, name):
 
     assert "do not rank them" in summary(name, own_rates, ["optimizer"]).verdict
     assert summary(name, alike, ["optimizer"]).verdict is None
+
+
+def test_losses_of_different_models_are_not_pooled():
+    source = made_up(model=["least_squares", "logistic"], n_features=[2, 3])
+
+    assert summary("final-loss", source).by == ["optimizer", "n_features", "model"]
+
+
+def test_runs_within_the_tolerance_tie_and_the_verdict_says_why():
+    source = executed(optimizer=["bfgs", "newton"], stop_at_tolerance=True)
+
+    verdict = summary("final-loss", source).verdict
+
+    assert "tie: each ends at the lowest loss or within the tolerance of the optimum" in verdict

@@ -82,3 +82,10 @@ def test_a_networks_data_has_its_condition_number_measured():
     expected = {10: 10, 1000: 1000}
     assert column(found, "median", "condition_number") == pytest.approx(expected, rel=0.15)
     assert "singular" not in str(found.notes)
+
+
+def test_no_exponent_is_fitted_to_targets_that_the_runs_set_themselves():
+    source = executed(model=["least_squares", "mlp"], condition_number=[1, 10], steps=300)
+
+    assert "no known optimum" in summary("scaling", source.where(model="mlp")).verdict
+    assert column(summary("scaling", source), "problems") == {"sgd": 2}

@@ -120,5 +120,5 @@ def test_run_sets_rivals_side_by_side_at_their_best_rates_with_their_work(remote
     losses = outcome.out.partition("Median final loss, at the best rates")[2]
     assert re.search(r"^optimizer +best lr +passes +diverged +loss$", losses, re.M)
     assert re.search(r"^sgd +0\.01 +10 +0/1 ", losses, re.M)
-    assert "lbfgs ends at the lowest loss on 1 of 1 problem.\nWork is unequal" in losses
+    assert re.search(r"^lbfgs ends at the lowest loss .*\nWork is unequal", losses, re.M)
     assert outcome.out.count("Tuning is unequal") == 1

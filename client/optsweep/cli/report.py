@@ -12,7 +12,7 @@ from optsweep.cli.views import figure_text
 from optsweep.client import Client
 from optsweep.terminal import tally
 from optsweep_core.analysis.labels import SYMBOLS, counted, level_text, percent
-from optsweep_core.domain.factors import STEP_FACTORS
+from optsweep_core.domain.factors import STEP_FACTORS, UNLIKE_LOSSES
 from optsweep_core.domain.replies import Summary, Sweep
 
 STUDY_AXES = ("condition_number", "n_samples")
@@ -29,7 +29,7 @@ class View:
 
     @property
     def name(self) -> str:
-        factor = f"-by-{self.by[-1]}".replace("_", "-") if self.by and self.by[1:] else ""
+        factor = f"-by-{self.by[1]}".replace("_", "-") if self.by and self.by[1:] else ""
         return self.summary + factor
 
 
@@ -50,14 +50,16 @@ def choose_views(sweep: Sweep) -> tuple[list[View], list[View]]:
         return [cost, *divergence], [*divergence, View("final-loss"), View("oscillation"), cost]
 
     # Rivals are compared at their best rates. One optimizer alone is shown at each of its rates.
-    loss = split("final-loss", others if "optimizer" in sweep.varied else others + rates)
+    shown = others if "optimizer" in sweep.varied else others + rates
+    apart = (name for name in UNLIKE_LOSSES if name in factors)
+    loss = View("final-loss", tuple(dict.fromkeys(["optimizer", *shown[:1], *apart])))
     divergence = split("divergence", rates[:1] + others)
-    figures = [View("convergence"), outcomes, divergence[0], loss[0], cost]
+    figures = [View("convergence"), outcomes, divergence[0], loss, cost]
     figures += [View("best-lr")] if rates else []
     figures += [View("stability-map")] if rates and others else []
     figures += [View("profile")] if others and "optimizer" in sweep.varied else []
     scaling = [View("scaling")] if "condition_number" in factors else []
-    return [outcomes, loss[0], cost, *divergence, *scaling], figures + scaling
+    return [outcomes, loss, cost, *divergence, *scaling], figures + scaling
 
 
 def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
@@ -154,9 +156,10 @@ def _show_losses(summary: Summary) -> None:
     def rate(row: Row) -> list[str]:
         return ["several" if row["best_lr"] is None else f"{row['best_lr']:.3g}"] if tuned else []
 
-    if len(rows) > MOST_LINES:
-        return
     _heading(f"Median final loss{', at the best rates' if tuned else ''}")
+    if len(rows) > MOST_LINES:
+        show(f"`optsweep summary SWEEP final-loss` lists its {len(rows):,} rows.", "dim")
+        return
     headers = [SYMBOLS.get(name, name) for name in summary.by]
     headers += ["best lr"] * tuned + ["passes", "diverged", "loss"]
     lines = [
@@ -169,7 +172,8 @@ def _show_losses(summary: Summary) -> None:
         ]
         for row in rows
     ]
-    show_table(headers, lines, numbers=range(1, len(headers)), keys=len(summary.by))
+    keys = len(summary.by)
+    show_table(headers, lines, numbers=range(keys, len(headers)), keys=keys)
 
 
 def _show_crossed(title: str, rows: list[Row], factor: str, cell: Callable[[Row], str]) -> None:

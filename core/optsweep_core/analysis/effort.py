@@ -27,13 +27,18 @@ class Efforts(NamedTuple):
     caveats: list[str]
 
 
-def efforts(query: Query, *extra: str) -> Efforts:
-    """Settings that `by` leaves out, such as the rate, are tuned on each problem."""
+def efforts(query: Query, *extra: str, needs_optimum: bool = False) -> Efforts:
+    """Settings that `by` leaves out, such as the rate, are tuned on each problem.
+
+    A target that the runs set themselves can rank them, but is not equally hard on two problems.
+    `needs_optimum` leaves such problems out.
+    """
     metric = query.parameters["metric"]
     by = list(dict.fromkeys(["optimizer", *query.groups()]))
     varied = [*query.factors, *extra]
     clock: Sequence[str] = CLOCK if metric == "seconds" else ()
     runs = query.load(*by, *varied, *clock, METRICS[metric], "data_passes", "optimal_loss")
+    runs = query.with_gaps(runs) if needs_optimum else runs
     unit = "data passes"
     if clock:
         by += query.clocks(runs)

@@ -8,6 +8,7 @@ from optsweep_core.analysis import progress
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import RATE, Query
+from optsweep_core.domain.factors import UNLIKE_LOSSES
 from optsweep_core.domain.fields import AUTO
 
 BEST, ALL = "best", "all"
@@ -58,10 +59,16 @@ def is_tuned(query: Query) -> bool:
 
 
 def comparing_groups(query: Query, preferred: str) -> list[str]:
-    """The usual grouping. Rivals meet at their best rates, so the rate is then no axis."""
+    """The usual grouping. Rivals meet at their best rates, so the rate is then no axis.
+
+    Losses of different data sets or models are on different scales, and so are kept apart.
+    """
+    if query.by is not None:
+        return query.by
     rivals = query.frame("optimizer")["optimizer"].n_unique() > 1
     apart = is_tuned(query) and (rivals or query.parameters["rates"] == BEST)
-    return query.optimizer_and(preferred, RATE if apart else ())
+    by = query.optimizer_and(preferred, RATE if apart else ())
+    return by + [name for name in UNLIKE_LOSSES if name in query.factors and name not in by]
 
 
 def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFrame:

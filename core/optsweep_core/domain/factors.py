@@ -124,6 +124,8 @@ SYNTHETIC_FACTORS = (
     "rotate",
 )
 NETWORK_FACTORS = ("width", "depth", "activation")
+# A loss at one level of these says nothing of a loss at another.
+UNLIKE_LOSSES = ("dataset", "model")
 # An optimizer's entry in a spec may set these for itself alone.
 STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size")
 PROBLEM_FACTORS = tuple(name for name in FACTORS if name not in ("optimizer", *STEP_FACTORS))

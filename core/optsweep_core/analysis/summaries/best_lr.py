@@ -18,7 +18,7 @@ from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts
-from optsweep_core.analysis.labels import counted, folded, group_text, sentences
+from optsweep_core.analysis.labels import counted, folded, group_text, listed, sentences
 from optsweep_core.analysis.query import RATE, Finding, Kind, Query
 from optsweep_core.analysis.tuning import RESULTS, at_edge, best_rates, load_for_tuning, rates_tried
 from optsweep_core.domain.errors import Invalid
@@ -90,8 +90,8 @@ def _verdict(table: pl.DataFrame) -> str:
     remarks = []
     if none := table.filter(working_rates=0).height:
         unstable = table["best_lr"].null_count()
-        causes = {"each has a run that diverged": unstable, "progress is too slow": none - unstable}
-        why = " and ".join(f"in {count:,} {cause}" for cause, count in causes.items() if count)
+        causes = {"divergence": unstable, "too little progress": none - unstable}
+        why = listed(f"{count:,} for {cause}" for cause, count in causes.items() if count)
         remarks.append(f"No rate works in {none:,} of {cases}: {why}.")
     if edges := table["at_edge"].sum():
         remarks.append(

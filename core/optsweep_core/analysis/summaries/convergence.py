@@ -38,8 +38,6 @@ DECADES_SHOWN = 16
 
 def _find(query: Query) -> Finding:
     by = comparing_groups(query, "condition_number")
-    if query.by is None:
-        by += [name for name in ("dataset", "model") if name in query.factors and name not in by]
     metric, work = query.parameters["metric"], query.parameters["x"]
     budget = "data_passes" if work == "passes" else "steps_taken"
     by = query.drawable(

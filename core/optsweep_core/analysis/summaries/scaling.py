@@ -26,7 +26,7 @@ def _find(query: Query) -> Finding:
         x = next((name for name in free if name in query.factors), (*free, *SIZES)[0])
     if x in query.groups():
         raise Invalid(f"{x} is the factor x of the fit", field="by", fix="Leave it out")
-    by, problem, costs, unit, caveats = efforts(query, x)
+    by, problem, costs, unit, caveats = efforts(query, x, needs_optimum=True)
     if costs[x].n_unique() < 2:
         raise Unanswerable(f"An exponent needs two values of {x}: vary it, or choose another x.")
 

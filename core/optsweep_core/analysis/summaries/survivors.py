@@ -66,7 +66,8 @@ def _lowest_loss(query: Query, runs: pl.DataFrame) -> str | None:
     results = fair.with_columns(won=lowest.fill_null(False))
     if not results["won"].any():
         return None
-    return standings(results, ["optimizer"], problem, "ends at the lowest loss")
+    near = " or within the tolerance of the optimum" if fair.select(CONVERGED.any()).item() else ""
+    return standings(results, ["optimizer"], problem, f"ends at the lowest loss{near}")
 
 
 def _kind(name: str, column: str, usual: str, title: str, what: str) -> Kind:
