@@ -64,6 +64,10 @@ class Selection:
         self.name, self.varied = self.sweep.name, self.sweep.varied
         self._conditions = [self._condition(name, values) for name, values in filters.items()]
         self._where = and_(runs.c.sweep_id == sweep_id, *self._conditions)
+        self._done: pl.DataFrame | None = None
+        """The done runs' ordinals, once they are known, with the columns that were last read."""
+        if not filters and self.sweep.counts.done == self.sweep.total:
+            self._done = pl.select(ordinal=pl.int_range(self.sweep.total))
 
     @cached_property
     def controls(self) -> Controls:
@@ -121,16 +125,21 @@ class Selection:
         return RunPage(items=items, next=str((cursor or 0) + limit if sort else items[-1].id))
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
-        """These columns of the done runs."""
-        return pl.concat(self._frames(columns, runs.c.state == RunState.DONE), rechunk=True)
+        """These columns of the done runs. Factors alone seldom need a pass over the runs."""
+        fetched = self._fetched(columns)
+        if fetched or self._done is None:
+            batches = self._read(["ordinal", *fetched], runs.c.state == RunState.DONE)
+            self._done = pl.concat(batches, rechunk=True)
+        return self._with_factors(self._done, columns)
 
     def export(self) -> Iterator[pl.DataFrame]:
         """Every field of every run, in batches, with a column for each option."""
         columns = [name for name in RUN_NAMES if name != "optimizer_options"]
         at = columns.index("optimizer_name") + 1
         finished = (pl.col("finished_at") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-        for frame in self._frames([*columns[:at], *self.option_columns, *columns[at:]]):
-            yield frame.with_columns(finished)
+        columns[at:at] = self.option_columns
+        for batch in self._read(["ordinal", *self._fetched(columns)]):
+            yield self._with_factors(batch, columns).with_columns(finished)
 
     def traces(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
         query = select(runs.c.id, traces.c.points).join(traces)
@@ -145,16 +154,24 @@ class Selection:
             with self.connection.execute(ordered.where(chunk)) as result:
                 yield result.cursor.fetchall()
 
-    def _frames(self, columns: Sequence[str], *where: Any) -> Iterator[pl.DataFrame]:
+    def _fetched(self, columns: Sequence[str]) -> list[str]:
         """Each value that the driver makes costs a microsecond, so factors are not fetched."""
+        stored = (name for name in dict.fromkeys(columns) if not name.startswith(OPTION))
+        return [name for name in stored if name not in self._layout]
+
+    def _read(self, names: list[str], *where: Any) -> Iterator[pl.DataFrame]:
+        for rows in self._batches(select(*runs.c[tuple(names)]).where(*where), BATCH):
+            yield pl.DataFrame(
+                [_series(name, [row[i] for row in rows]) for i, name in enumerate(names)]
+            )
+
+    def _with_factors(self, fetched: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """The wanted columns. Factors and options follow from each run's ordinal."""
         wanted = list(dict.fromkeys(columns))
         stored = dict.fromkeys("optimizer" if name.startswith(OPTION) else name for name in wanted)
-        fetched = ["ordinal", *(name for name in stored if name not in self._layout)]
         factors = [self._factor_column(name) for name in stored if name in self._layout]
         outputs = [self._option_column(n) if n.startswith(OPTION) else pl.col(n) for n in wanted]
-        for rows in self._batches(select(*runs.c[tuple(fetched)]).where(*where), BATCH):
-            series = [_series(name, [row[i] for row in rows]) for i, name in enumerate(fetched)]
-            yield pl.DataFrame(series).with_columns(factors).select(outputs)
+        return fetched.with_columns(factors).select(outputs)
 
     def _factor_column(self, name: str) -> pl.Expr:
         stride, values = self._layout[name]
