@@ -25,7 +25,7 @@ def compare(executor: Executor, n: int, d: int) -> None:
         results = [execute(executor, factors_of(optimizer=name, **keys)) for _ in range(3)]
         ours = sorted(results, key=lambda result: result.seconds)[1]
         model = LogisticRegression(
-            solver=solver, C=1 / (n * L2), fit_intercept=False, tol=0, max_iter=EPOCHS
+            solver=solver, alpha=n * L2, fit_intercept=False, tol=0, max_iter=EPOCHS
         )
         peer, _ = timed(lambda model=model: model.fit(x, y), repeats=3)
         weights = model.coef_[0]

@@ -58,7 +58,9 @@ def calls(lab: Lab, client: Client, sweep: Sweep) -> dict[str, Callable[[], int]
         "client.plan": lambda: client.plan(spec(sweep.total)).total,
         "client.runs": lambda: client.runs(sweep).height,
         "client.first_runs, all pages": lambda: len(client.first_runs(sweep, sweep.total)),
-        "client.summary": lambda: int(client.summary(sweep, "cost", steps=steps())["runs"].sum()),
+        "client.summary": lambda: int(
+            client.summary(sweep, "cost", steps=steps(), rates="all")["runs"].sum()
+        ),
         "client.figure": plot,
         "client.submit": submit,
         "optsweep status": lambda: json.loads(typed("status", *remote, "--json"))["total"],

@@ -187,7 +187,7 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
             fairness.unequal_work(passes, cut_short=passes),
             "Give each optimizer its own `steps`, or compare them by `convergence` or `profile`.",
         ),
-        "unequal_tuning": (fairness.unequal_tuning(grid.methods), "Give each as many."),
+        "unequal_tuning": (fairness.unequal_tuning(grid.methods), "Give each the same number."),
         "unequal_rates": (fairness.unequal_rates(grid.methods), "Sweep `lr` or `lr_scale`."),
         "unequal_aims": (fairness.unequal_losses(grid.methods), "Set it to 0, or use `l2`."),
     }
