@@ -105,10 +105,8 @@ def _keep(
         return (holder.digest, holder.target, holder.features, holder.report) == content
 
     names = _names(given or _stem(filename), repr(content), user.name)
-    holders = [datasets.find(services.db, name) for name in names]
-    if given and holders[0] and not holds_it(holders[0]):
-        raise _name_is_taken(given)
-    for holder in holders:
+    # A retry must find its data set, even if a shorter name has come free since.
+    for holder in (datasets.find(services.db, name) for name in names if not given):
         if holder and holds_it(holder) and holder.owner == user.name:
             return holder
     measured = None
@@ -138,12 +136,8 @@ def _keep(
             return holder
         if name == given and not holds_it(holder):
             break
-    raise _name_is_taken(name)
-
-
-def _name_is_taken(name: str) -> Conflict:
     cause = f"{shown(name)} is the name of other data"
-    return Conflict(cause, field="name", fix="Choose another name, or delete that data set")
+    raise Conflict(cause, field="name", fix="Choose another name, or delete that data set")
 
 
 def _stem(filename: str) -> str:

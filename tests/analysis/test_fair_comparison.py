@@ -267,3 +267,21 @@ def test_runs_within_the_tolerance_tie_and_the_verdict_says_why():
     verdict = summary("final-loss", source).verdict
 
     assert "tie: each ends at the lowest loss or within the tolerance of the optimum" in verdict
+
+
+def test_a_budget_that_every_optimizer_was_given_is_not_called_unequal():
+    source = executed(optimizer=["sgd", "adam"], lr=0.02, steps=[10, 1000], tolerance=1e-9)
+
+    found = summary("profile", source)
+
+    assert column(found, "failed") == {"sgd": 0, "adam": 1}
+    assert "Work is unequal" not in found.verdict
+
+
+def test_rounding_crowns_nobody():
+    def result(run):
+        return {"final_loss": 2 + 1e-12 * (run.optimizer == "adam")}
+
+    source = made_up(result, optimizer=["sgd", "adam"], lr=0.1)
+
+    assert summary("final-loss", source).verdict.startswith("adam and sgd tie")

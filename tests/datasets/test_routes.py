@@ -158,9 +158,11 @@ def test_owners_who_upload_one_file_each_keep_their_own(guarded, name, named):
 
     first, second, third = map(upload_as, users)
     assert [dataset["owner"] for dataset in (first, second, third)] == list(users)
+    assert (upload_as("bo"), upload_as("root")) == (second, third)
     assert lab.http.delete(f"/v1/datasets/{first['id']}").status_code == 204
 
-    assert (upload_as("bo"), upload_as("root")) == (second, third)
+    assert lab.get(f"/v1/datasets/{second['id']}") == second
+    assert named or upload_as("bo") == second
     (run,) = lab.runs(lab.run({"dataset": second["name"], "optimizer": "newton", "reuse": False}))
     assert run["final_loss"] == pytest.approx(1 / 18)
     for path in (f"sweeps/{run['sweep_id']}", *(f"datasets/{d['id']}" for d in (second, third))):

@@ -56,17 +56,19 @@ def efforts(query: Query, *extra: str, needs_optimum: bool = False) -> Efforts:
 def _at_best_settings(runs: pl.DataFrame, case: list[str], tuned: list[str]) -> pl.DataFrame:
     """One setting serves all seeds. Choosing for each seed would reward luck, and many settings.
 
-    The best solves the largest share of seeds, and then costs least.
+    The best solves the largest share of seeds, and then costs least. Of those that solve none,
+    it is the one that was given most work.
     """
     if not tuned:
         return runs
     settings = runs.group_by(*case, *tuned, maintain_order=True).agg(
         unstable=pl.col("diverged").any(),
+        given=-pl.max("data_passes"),
         unsolved=COST.null_count() / pl.len(),
         runs=-pl.len().cast(int),
         typical=COST.log1p().mean(),
     )
-    ranked = settings.sort("unsolved", "runs", "typical", "unstable", maintain_order=True)
+    ranked = settings.sort("unsolved", "runs", "typical", "unstable", "given", maintain_order=True)
     best = ranked.unique(case, keep="first")
     return runs.join(best, [*case, *tuned], "semi", nulls_equal=True, maintain_order="left")
 

@@ -19,6 +19,7 @@ from optsweep_core.analysis.tuning import (
     comparing_groups,
     rate_column,
 )
+from optsweep_core.domain.outcomes import ROUNDING
 
 
 def _find(column: str, usual: str, title: str, query: Query) -> Finding:
@@ -61,8 +62,9 @@ def _lowest_loss(query: Query, runs: pl.DataFrame) -> str | None:
     if rivals < 2 or runs.n_unique(["optimizer", *problem]) < runs.height:
         return None
     fair = runs.filter(within(pl.len(), problem) == rivals)
-    # Losses within the tolerance of the optimum are a tie, whatever their last digits.
-    lowest = (pl.col("kept") == within(pl.min("kept"), problem)) | (CONVERGED & ~pl.col("diverged"))
+    # Losses that differ by rounding are a tie, as are those within the tolerance of the optimum.
+    bound = within(pl.min("kept"), problem) * (1 + max(ROUNDING.values()))
+    lowest = (pl.col("kept") <= bound) | (CONVERGED & ~pl.col("diverged"))
     results = fair.with_columns(won=lowest.fill_null(False))
     if not results["won"].any():
         return None
