@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import polars as pl
 
 from optsweep_core.analysis.labels import in_catalog_order, listed, number_text
-from optsweep_core.analysis.query import Query
+from optsweep_core.analysis.query import RATE, Query
 from optsweep_core.domain.catalog import BUILT_IN
 from optsweep_core.domain.fields import Scalar
 from optsweep_core.domain.grid import Method
@@ -21,12 +21,14 @@ WEIGHT_DECAY = "optimizer.weight_decay"
 
 def unequal_work(passes: Mapping[str, float], cut_short: Collection[str]) -> str | None:
     """`passes` is the most that each optimizer makes. Those `cut_short` could have used more."""
-    if not any(UNEQUAL * passes[label] <= max(passes.values()) > 0 for label in cut_short):
+    most = max(passes.values(), default=0)
+    if most == 0 or not any(UNEQUAL * passes[label] <= most for label in cut_short):
         return None
     ranked = sorted(in_catalog_order(passes), key=passes.__getitem__)
-    # A long list keeps both of its ends.
     amounts = [f"{number_text(passes[label], 4)} for {label}" for label in ranked]
-    amounts[3:-3] = ["others between"] if len(amounts) > 6 else amounts[3:-3]
+    if len(amounts) > 6:
+        # A long list keeps both of its ends.
+        amounts[3:-3] = ["others between"]
     return f"Work is unequal: data passes run up to {listed(amounts, most=7)}."
 
 
@@ -77,14 +79,14 @@ def unequal_losses(methods: Collection[Method]) -> str | None:
 
 def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[str]:
     """What a verdict on these runs must add. They need `optimizer` and `data_passes`."""
+    methods = _methods(query)
+    if len({method.optimizer for method in methods}) < 2:
+        return []
     spent = (
         runs.filter(~pl.col("diverged"))
         .group_by("optimizer")
         .agg(pl.max("data_passes").fill_null(0), short=(pl.col("outcome") != "converged").any())
     )
-    methods = _methods(query)
-    if len({method.optimizer for method in methods}) < 2:
-        return []
     passes = dict(spent.select("optimizer", "data_passes").rows())
     sentences = [
         unequal_work(passes, spent.filter("short")["optimizer"].to_list()),
@@ -99,7 +101,7 @@ def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[
 
 def unlike_rates(query: Query, by: Collection[str]) -> str | None:
     """For a count of runs, which says as much of the rates that were tried as of the optimizer."""
-    pooled = [name for name in ("lr", "lr_scale") if name in query.factors and name not in by]
+    pooled = [name for name in RATE if name in query.factors and name not in by]
     if not pooled or "optimizer" not in by or "optimizer" not in query.factors:
         return None
     tried = query.frame("optimizer", *pooled).unique()

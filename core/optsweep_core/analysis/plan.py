@@ -36,9 +36,8 @@ def plan_warnings(spec: Spec, dataset_features: Iterable[int] = ()) -> list[Plan
         found += [_scale_tied(grid), _near_square(survey)]
         if "least_squares" in grid.levels["model"]:
             found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
-    found += _unequal_terms(
-        grid, max(0, *dataset_features, *filter(None, grid.levels["n_features"]), 0)
-    )
+    features = [*dataset_features, *filter(None, grid.levels["n_features"])]
+    found += _unequal_terms(grid, max(features, default=0))
     return [warning for warning in (*found, _one_seed(grid)) if warning]
 
 

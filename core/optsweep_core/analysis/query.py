@@ -97,9 +97,8 @@ class Query:
             diverged=self.over_threshold if self.rule == THRESHOLD else GREW,
             seeded=self._seeded(runs) if replicated else False,
         )
-        note = f"All runs diverged ({counted(runs.height, 'run')})."
-        if runs["diverged"].all() and note not in self.notes:
-            self.notes.append(note)
+        if runs["diverged"].all():
+            self.notes.append(f"All runs diverged ({counted(runs.height, 'run')}).")
         return runs
 
     def _seeded(self, runs: pl.DataFrame) -> pl.Expr | pl.Series:

@@ -38,12 +38,14 @@ def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
         earlier = connection.execute(
             query.where(sweeps.c.owner == owner, sweeps.c.idempotency_key == key)
         ).first()
+    if earlier is None:
+        return None
     # The same runs are the same spec, however it was spelled when it was stored.
     meaning = json.loads(json.dumps([spec.controls.model_dump(), spec.grid.layout()]))
-    if earlier and [earlier.controls, earlier.layout] != meaning:
+    if [earlier.controls, earlier.layout] != meaning:
         cause = f"it was used for sweep {earlier.id}, with another spec"
         raise Invalid(cause, field="Idempotency-Key", fix="Use a new key for a new sweep")
-    return earlier.id if earlier else None
+    return int(earlier.id)
 
 
 def accept(
