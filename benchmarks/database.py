@@ -12,13 +12,13 @@ from contextlib import closing
 import psutil
 
 from benchmarks.report import figure
-from optsweep_core.domain.scheduling import Offer
+from optsweep_core.domain.runs.scheduling import Offer
 from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, sweeps
 from optsweep_core.storage.database import Database
 from optsweep_core.version import code_version
 from optsweep_migrations import schema
-from optsweep_worker.picker import Picker
+from optsweep_worker.slots.picker import Picker
 from tests.support.programs import Postgres
 from tests.support.stored import accept, record
 
@@ -28,7 +28,7 @@ RUNS_EACH = 50
 
 def sleeper(settings, barrier):
     db = Database(settings, pre_ping=False)
-    picker = Picker(db, settings, str(os.getpid()), Offer("cpu", "", 1, code_version(), ()))
+    picker = Picker(db, settings, str(os.getpid()), Offer("cpu", "", 2**30, code_version(), ()))
     done = record(final_loss=1.0)
     picker.claim()
     barrier.wait()

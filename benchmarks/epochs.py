@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks.report import speedup, timed
 from benchmarks.training import execute, factors_of, worker
-from optsweep_core.data.export import problem_rows
+from optsweep_core.planning.replay import problem_rows
 from optsweep_core.training.executor import Executor
 
 SHAPES = [(100_000, 10), (20_000, 100), (5_000, 1_000)]

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.report import figure, timed
-from optsweep_core.domain.runs import Result
+from optsweep_core.domain.runs.records import Result
 from tests.support.lab import Lab, kill_tree
 from tests.support.programs import Postgres, Redis, until
 

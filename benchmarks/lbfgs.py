@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.report import speedup, timed
 from benchmarks.training import factors_of, worker
+from optsweep_core.optimizers.base import RunSettings
+from optsweep_core.optimizers.lbfgs import LBFGS
+from optsweep_core.problems.base import Evaluation, Problem
+from optsweep_core.problems.oracle import Oracle
 from optsweep_core.training.loop import train
-from optsweep_core.training.optimizers.base import Setting
-from optsweep_core.training.optimizers.lbfgs import LBFGS
-from optsweep_core.training.oracle import Oracle
-from optsweep_core.training.problems.base import Evaluation, Problem
 
 # Fifty steps of twenty iterations, at a rate so small that neither side stops early.
 STEPS, LR = 50, 0.001
@@ -32,9 +32,9 @@ class Bowl(Problem):
 
 def ours(problem: Bowl) -> tuple[float, int]:
     options = factors_of(n_samples=1, n_features=1, optimizer="lbfgs").optimizer_options
-    oracle = Oracle(problem, bool, None)
-    optimizer = LBFGS(problem.start.copy(), oracle, Setting(LR, None, options, None, STEPS, 0))
-    return train(optimizer, STEPS).losses[-1], oracle.evaluations
+    optimizer = LBFGS(Oracle(problem), RunSettings(options, steps=STEPS))
+    history = train(optimizer, optimizer.start(problem.start.copy(), LR), lambda _: LR, STEPS)
+    return history.losses[-1], optimizer.oracle.evaluations
 
 
 def torchs(problem: Bowl) -> tuple[float, int]:

@@ -10,7 +10,7 @@ from sqlalchemy import insert, select, update
 from benchmarks.labs import embedded, finish
 from benchmarks.large_sweep import UNCACHED, thousands
 from benchmarks.report import timed
-from optsweep_core.domain.runs import Result
+from optsweep_core.domain.runs.records import Result
 from optsweep_core.settings import Settings
 from optsweep_core.storage.control import tally
 from optsweep_core.storage.database import Database

@@ -15,9 +15,9 @@ from optuna.storages.journal import JournalFileBackend
 
 from benchmarks.labs import brokered, embedded, finish, scratch
 from benchmarks.report import speedup, timed
-from optsweep_core.data.export import problem_rows
-from optsweep_core.domain.spec import parse_spec
-from optsweep_worker.environment import ONE_THREAD
+from optsweep_core.planning.replay import problem_rows
+from optsweep_core.planning.spec import parse_spec
+from optsweep_worker.slots.environment import ONE_THREAD
 
 SPEC = {
     "n_samples": 1000,

@@ -12,11 +12,11 @@ import torch
 
 from benchmarks.labs import brokered, embedded, finish, scratch
 from benchmarks.report import figure, speedup, timed
-from optsweep_core.data.export import problem_rows
-from optsweep_core.domain.documents import load_document
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.presets import preset_text
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.planning.replay import problem_rows
+from optsweep_core.planning.spec import parse_spec
 from tests.support.lab import COMMAND, environment
 
 STOCK = {

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from benchmarks.report import speedup, timed
-from optsweep_core.data.arrays import Stream
-from optsweep_core.data.export import problem_rows
-from optsweep_core.domain.factors import Factors
-from optsweep_core.domain.runs import Result
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.datasets.streams import Stream
+from optsweep_core.domain.runs.records import Result, RunInput
+from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.planning.replay import problem_rows
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.training.executor import Executor
 from tests.training.support import torch_network
 
@@ -27,7 +27,7 @@ def factors_of(**keys: object) -> Factors:
 
 
 def execute(executor: Executor, factors: Factors) -> Result:
-    return executor.execute(factors, tolerance=1e-6, stop_at_tolerance=False)[0]
+    return executor.execute(RunInput(factors))[0]
 
 
 def plain_loop(factors: Factors, x: torch.Tensor, y: torch.Tensor, start: torch.Tensor) -> list:

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from optsweep_api.problems import problem_response
 from optsweep_api.services import Services
 from optsweep_core.domain.errors import Forbidden, Unauthorized, UserError
-from optsweep_core.domain.hosts import is_loopback
-from optsweep_core.domain.users import LOCAL_USER, User
+from optsweep_core.domain.service.hosts import is_loopback
+from optsweep_core.domain.service.users import LOCAL_USER, User
 from optsweep_core.storage import sessions, tokens
 from optsweep_core.storage.database import OUTAGE
 

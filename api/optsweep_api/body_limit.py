@@ -1,9 +1,10 @@
-"""Refuses a body past its limit as soon as that shows, with a message that names the limit."""
+"""Gives Starlette's limit on a body our two sizes, and a refusal that names the setting."""
 
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from optsweep_api.problems import problem_response
+from optsweep_api.problems import MEDIA_TYPE, problem_response
 from optsweep_core.domain.errors import TooLarge
 from optsweep_core.domain.limits import Limits, size_text
 
@@ -17,25 +18,26 @@ class BodyLimit:
         self._app, self._limits = app, limits
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
-            return await self._app(scope, receive, send)
-        upload = scope["path"] in UPLOAD_PATHS
+        upload = scope.get("path") in UPLOAD_PATHS
         setting = "max_upload_bytes" if upload else "max_spec_bytes"
         limit: int = getattr(self._limits, setting)
+        refused = False
+
+        async def send_explained(message: Message) -> None:
+            """Starlette's own refusal is three words of plain text."""
+            nonlocal refused
+            if (
+                message.get("status") == 413
+                and Headers(scope=message)["content-type"] != MEDIA_TYPE
+            ):
+                refused = True
+                refusal = TooLarge(
+                    f"The {'upload' if upload else 'spec'} is over the limit of {size_text(limit)}",
+                    fix=f"Send less, or have an admin raise OPTSWEEP_{setting.upper()}",
+                )
+                await problem_response(refusal)(scope, receive, send)
+            elif not refused:
+                await send(message)
+
         room = limit + (FORM_ALLOWANCE if upload else 0)
-        refusal = TooLarge(
-            f"The {'upload' if upload else 'spec'} is over the limit of {size_text(limit)}",
-            fix=f"Send less, or have an admin raise OPTSWEEP_{setting.upper()}",
-        )
-        if int(Headers(scope=scope).get("content-length", 0)) > room:
-            return await problem_response(refusal)(scope, receive, send)
-
-        async def receive_counted() -> Message:
-            nonlocal room
-            message = await receive()
-            room -= len(message.get("body", b""))
-            if room < 0:
-                raise refusal
-            return message
-
-        return await self._app(scope, receive_counted, send)
+        await RequestBodyLimitMiddleware(self._app, room)(scope, receive, send_explained)

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from optsweep_api.services import Services
-from optsweep_core.domain.fields import LARGEST_WHOLE
-from optsweep_core.domain.users import User
+from optsweep_core.domain.service.users import User
+from optsweep_core.domain.values import LARGEST_WHOLE
 
 
 async def _services(request: Request) -> Services:

@@ -9,8 +9,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from optsweep_core.domain.runs import RunState
-from optsweep_core.domain.scheduling import device_kind
+from optsweep_core.domain.runs.records import RunState
+from optsweep_core.domain.runs.scheduling import device_kind
 from optsweep_core.storage import sweeps, workers
 from optsweep_core.storage.database import Database
 

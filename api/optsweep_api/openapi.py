@@ -1,16 +1,20 @@
 """The parts of the OpenAPI document that follow from the factors, and not from a signature."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import FastAPI
 
 from optsweep_api.problems import MEDIA_TYPE
-from optsweep_core.domain.catalog import BUILT_IN
-from optsweep_core.domain.factors import CONTROLS, FACTORS, STEP_FACTORS
-from optsweep_core.domain.fields import Rule
-from optsweep_core.domain.filters import FILTER_RULES
 from optsweep_core.domain.presets import preset_text
-from optsweep_core.domain.replies import Problem
+from optsweep_core.domain.runs.filters import FILTER_RULES
+from optsweep_core.domain.service.replies import ProblemDocument
+from optsweep_core.domain.specs.factors import CONTROLS, FACTORS, STEP_FACTORS
+from optsweep_core.domain.values import Rule
+from optsweep_core.metrics import METRICS
+from optsweep_core.models import MODELS
+from optsweep_core.optimizers import OPTIMIZERS
+from optsweep_core.search import SEARCHES
 
 JSON_TYPES = {"float": "number", "int": "integer", "bool": "boolean"}
 BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
@@ -53,16 +57,25 @@ def _described(schema: dict[str, Any], rule: Rule) -> dict[str, Any]:
     return schema | {"description": rule.description + default}
 
 
-def _schemas() -> dict[str, Any]:
-    name = {"type": "string", "examples": list(BUILT_IN)}
+def _entries(factor: str, names: Iterable[str], own_factors: Iterable[str] = ()) -> dict[str, Any]:
+    name = {"type": "string", "examples": list(names)}
     entry = {
         "type": "object",
-        "description": "Its options, listed at /v1/optimizers, are factors for it alone",
+        "description": f"Its options, listed at /v1/{factor}s, are factors for it alone",
         "required": ["name"],
-        "properties": {"name": name} | {key: _levels(FACTORS[key]) for key in STEP_FACTORS},
+        "properties": {"name": name} | {key: _levels(FACTORS[key]) for key in own_factors},
     }
+    return _described(_one_or_more(name, entry), FACTORS[factor])
+
+
+def _schemas() -> dict[str, Any]:
     keys = {key: _described(_value(rule), rule) for key, rule in CONTROLS.items()}
     keys |= {key: _levels(rule) for key, rule in FACTORS.items()}
+    keys["optimizer"] = _entries("optimizer", OPTIMIZERS, STEP_FACTORS)
+    keys["model"] = _entries("model", MODELS)
+    keys["record"] = _described(_one_or_more({"enum": list(METRICS)}), CONTROLS["record"])
+    kind = {"enum": list(SEARCHES)}
+    keys["search"] = {"type": "object", "required": ["kind"], "properties": {"kind": kind}}
     closed = {"type": "object", "additionalProperties": False}
     span = {
         "min": {"type": "number"},
@@ -71,13 +84,9 @@ def _schemas() -> dict[str, Any]:
         "scale": {"enum": ["linear", "log"]},
     }
     return {
-        "Problem": Problem.model_json_schema(),
+        "Problem": ProblemDocument.model_json_schema(),
         "Range": closed | {"required": ["min", "max"], "properties": span},
-        "Spec": closed
-        | {
-            "required": ["optimizer"],
-            "properties": keys | {"optimizer": _one_or_more(name, entry)},
-        },
+        "Spec": closed | {"required": ["optimizer"], "properties": keys},
     }
 
 

@@ -9,9 +9,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse
 
 from optsweep_core.domain.errors import Invalid, Unavailable, UserError
-from optsweep_core.domain.replies import Problem
+from optsweep_core.domain.service.replies import ProblemDocument
 from optsweep_core.storage.database import OUTAGE
 
 log = structlog.get_logger()
@@ -20,7 +21,7 @@ MEDIA_TYPE = "application/problem+json"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
-def describe(error: Exception) -> Problem:
+def describe(error: Exception) -> ProblemDocument:
     if isinstance(error, RequestValidationError):
         # Only the message is kept: the input may hold NaN, which JSON cannot carry.
         first = error.errors()[0]
@@ -33,13 +34,22 @@ def describe(error: Exception) -> Problem:
 
     field = fix = None
     if isinstance(error, UserError):
-        status, detail, field, fix = error.status, str(error), error.field, error.fix
+        status, cause, field, fix = error.status, error.cause, error.field, error.fix
     elif isinstance(error, HTTPException):
-        status, detail = error.status_code, error.detail
+        status, cause = error.status_code, error.detail
     else:
-        status, detail = 500, "The server failed. Its log has the traceback."
-    title = HTTPStatus(status).phrase
-    return Problem(title=title, status=status, detail=detail, field=field, fix=fix)
+        status, cause, fix = 500, "The server failed", "Its log has the traceback"
+    detail = (
+        cause if isinstance(error, HTTPException) else str(UserError(cause, field=field, fix=fix))
+    )
+    return ProblemDocument(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        cause=cause,
+        field=field,
+        fix=fix,
+    )
 
 
 def problem_response(error: Exception) -> Response:
@@ -52,6 +62,8 @@ def problem_response(error: Exception) -> Response:
 
 def install_handlers(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException) and error.status_code == 413:
+            return PlainTextResponse(error.detail, 413)  # `BodyLimit` knows which limit it was.
         return problem_response(error)
 
     expected = (UserError, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGE)

@@ -4,14 +4,12 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from anyio import to_thread
-
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
-from optsweep_core.domain.filters import parse_filters
-from optsweep_core.domain.replies import Sweep
+from optsweep_core.domain.runs.filters import parse_filters
+from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.storage.selection import Selection
-from optsweep_core.version import source_digest
+from optsweep_core.version import summary_version
 
 Query = Sequence[tuple[str, str]]
 
@@ -19,19 +17,14 @@ Query = Sequence[tuple[str, str]]
 def fingerprint(sweep: Sweep, name: str, form: str, query: Query) -> str:
     """Changes whenever the summary would, by the sweep's progress or by an upgrade."""
     state = [sweep.id, sweep.created_at.isoformat(), sweep.revision, sweep.counts.running]
-    parts = [*state, name, form, list(query), source_digest("analysis")]
+    parts = [*state, name, form, list(query), summary_version()]
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()
 
 
 async def rendered(services: Services, sweep: Sweep, name: str, form: str, query: Query) -> bytes:
     """`form` is `json` or a file's ending."""
     key = fingerprint(sweep, name, form, query)
-    if (content := services.cache.get(key)) is None:
-        content = await to_thread.run_sync(
-            _render, services, sweep.id, name, form, query, limiter=services.heavy
-        )
-        services.cache.put(key, content)
-    return content
+    return await services.cached(key, lambda: _render(services, sweep.id, name, form, query))
 
 
 def _render(services: Services, sweep_id: int, name: str, form: str, query: Query) -> bytes:

@@ -16,12 +16,12 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message, Receive
 
 from optsweep_api.services import Services
-from optsweep_core.domain.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
 from optsweep_core.domain.errors import Conflict, Invalid, TooLarge, nearest, shown
 from optsweep_core.domain.limits import Limits, size_text
-from optsweep_core.domain.users import User
+from optsweep_core.domain.service.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
+from optsweep_core.domain.service.users import User
 from optsweep_core.storage import datasets
-lazy from optsweep_core.data.files import Table, read_table
+lazy from optsweep_core.datasets.readers import Table, read_table
 
 log = structlog.get_logger()
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from anyio import CapacityLimiter, to_thread
 
-from optsweep_core.domain.replies import Sweep
+from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.storage import sweeps
 from optsweep_core.storage.database import OUTAGE, Database
 

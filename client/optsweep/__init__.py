@@ -1,4 +1,4 @@
-"""The Python client and the command.
+"""The Python client.
 
 Names load on first use, so that `optsweep --help` pays for none of them.
 """
@@ -16,7 +16,7 @@ from optsweep_core.domain.errors import (
 lazy from optsweep.client import Client
 lazy from optsweep.embedded import local
 lazy from optsweep.figure import Figure
-lazy from optsweep_core.domain.replies import Sweep
+lazy from optsweep_core.domain.service.replies import Sweep
 
 __all__ = [
     "Client",

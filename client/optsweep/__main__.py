@@ -1,4 +1,4 @@
-from optsweep.cli import main
+from optsweep_cli.commands import main
 
 if __name__ == "__main__":
     main()

@@ -20,12 +20,19 @@ from optsweep.figure import Figure, FigureFormat
 from optsweep.specs import SpecLike, load_spec, plain
 from optsweep.terminal import console, progress_bar
 from optsweep.uploads import form_fields
-from optsweep_core.domain.datasets import Dataset, DatasetInfo, DatasetPage
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid, shown
-from optsweep_core.domain.fields import value_text
-from optsweep_core.domain.optimizers import OptimizerInfo
-from optsweep_core.domain.replies import Plan, Summary, SummaryInfo, Sweep, SweepPage, Worker
-from optsweep_core.domain.runs import Run, RunDetail, RunPage
+from optsweep_core.domain.runs.records import Run, RunDetail, RunPage
+from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage
+from optsweep_core.domain.service.replies import (
+    Plan,
+    Summary,
+    SummaryInfo,
+    Sweep,
+    SweepPage,
+    Worker,
+)
+from optsweep_core.domain.values import value_text
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 PAGE = 1000
@@ -173,6 +180,9 @@ class Client:
 
     def optimizers(self) -> list[OptimizerInfo]:
         return self._call(list[OptimizerInfo], "GET", "/v1/optimizers")
+
+    def models(self) -> list[ModelInfo]:
+        return self._call(list[ModelInfo], "GET", "/v1/models")
 
     def workers(self) -> list[Worker]:
         return self._call(list[Worker], "GET", "/v1/workers")

@@ -9,8 +9,8 @@ import httpx2
 from pydantic import TypeAdapter, ValidationError
 
 from optsweep_core.domain.errors import Invalid, Unavailable, UserError
-from optsweep_core.domain.hosts import is_loopback
-from optsweep_core.domain.replies import Problem
+from optsweep_core.domain.service.hosts import is_loopback
+from optsweep_core.domain.service.replies import ProblemDocument
 
 log = logging.getLogger("optsweep")
 
@@ -86,8 +86,10 @@ class Connection:
             if time.monotonic() >= min(failing_since + self._patience(), deadline):
                 raise failure
             time.sleep(pause)
-            if pause < LONGEST_PAUSE <= (pause := min(2 * pause, LONGEST_PAUSE)):
+            # Say so once, when the pauses reach their longest.
+            if pause < LONGEST_PAUSE <= 2 * pause:
                 log.warning("%s is not answering. Trying again.", self.url)
+            pause = min(2 * pause, LONGEST_PAUSE)
 
     def _patience(self) -> float:
         if self._retry_seconds is not None:
@@ -98,15 +100,13 @@ class Connection:
         status = response.status_code
         kind = REFUSALS.get(status, UserError if response.is_client_error else Unavailable)
         try:
-            problem = Problem.model_validate_json(response.content)
+            problem = ProblemDocument.model_validate_json(response.content)
         except ValidationError:
             moved = f", pointing to {to}" if (to := response.headers.get("location")) else ""
             cause = f"{self.url} answered {status} {response.reason_phrase}{moved}"
             return kind(cause, fix="Check the URL, and any proxy in front of the server")
-        cause = problem.detail.removeprefix(f"{problem.field}: ").removesuffix(".")
-        cause = cause.removesuffix(f". {problem.fix}")
         fix = "Set OPTSWEEP_TOKEN to one from `optsweep token create`" if status == 401 else None
-        return kind(cause, field=problem.field, fix=fix or problem.fix)
+        return kind(problem.cause or problem.detail, field=problem.field, fix=fix or problem.fix)
 
 
 @cache

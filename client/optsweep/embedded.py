@@ -8,8 +8,9 @@ from pathlib import Path
 from optsweep.extras import require_extras
 from optsweep_core.machine import default_slots
 lazy from optsweep.client import Client
-lazy from optsweep.hosting.local import LocalClient, local_server
-lazy from optsweep_worker.local_pool import LocalPool
+lazy from optsweep.local_client import LocalClient
+lazy from optsweep_cli.hosting.local import local_server
+lazy from optsweep_worker.local.pool import LocalPool
 
 # More processes than this take longer to start than most local sweeps take to run.
 MOST_BY_DEFAULT = 16
@@ -39,5 +40,5 @@ def local(
             stack.enter_context(closing(pool))
         wanted = gpus() if callable(gpus) else gpus
         # The processes start while the server's modules load.
-        url, token = stack.enter_context(local_server(pool, gpus=wanted))
-        yield stack.enter_context(LocalClient(url, token, pool))
+        server = stack.enter_context(local_server(pool, gpus=wanted))
+        yield stack.enter_context(LocalClient(server, has_workers=pool is not None))

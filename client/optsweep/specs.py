@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from optsweep_core.domain.documents import check_spec_size, load_document
 from optsweep_core.domain.errors import Invalid, NotFound, TooLarge, nearest, shown
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.levels import parse_levels
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.presets import preset_names, preset_text
+from optsweep_core.domain.specs.documents import check_spec_size, load_document
+from optsweep_core.domain.specs.factors import FACTORS
+from optsweep_core.domain.specs.levels import parse_levels
 
 # A server may raise its limit, but a file past this one is something else than a spec.
 FAR_TOO_LARGE = Limits(max_spec_bytes=2**26)

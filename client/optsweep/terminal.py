@@ -8,7 +8,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.text import Text
 
-from optsweep_core.domain.replies import Sweep
+from optsweep_core.domain.service.replies import Sweep
 
 BAR_WIDTH = 24
 
@@ -60,7 +60,8 @@ def progress_bar(screen: Console) -> Iterator[Callable[[Sweep], None]]:
             elapsed = timedelta(seconds=int(time.monotonic() - began))
             line = f"{bar} {100 * ended // sweep.total:3}% {elapsed} {tally(sweep)}"
             draw(line[: screen.width - 1])
-        elif tenths < (tenths := 10 * ended // sweep.total) and not sweep.ended:
+        elif 10 * ended // sweep.total > tenths and not sweep.ended:
+            tenths = 10 * ended // sweep.total
             print(f"{ended:,}/{sweep.total:,} runs: {tally(sweep)}", file=screen.file, flush=True)
 
     try:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from optsweep.specs import plain
-from optsweep_core.domain.datasets import UploadOptions
 from optsweep_core.domain.errors import Invalid, nearest
+from optsweep_core.domain.service.datasets import UploadOptions
 
 OPTIONS = tuple(UploadOptions.model_fields)
 

@@ -1,23 +1,43 @@
 """Digests of the installed source, which tell whether two processes would compute alike."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-COMPUTING = ("data/*.py", "training/**/*.py", "domain/outcomes.py", "domain/catalog*")
+ROOT = Path(__file__).parent
+# No result depends on these. All else counts, so a new or a moved file cannot be left out.
+NOT_COMPUTING = (
+    "analysis",
+    "datasets/readers",
+    "domain/presets",
+    "domain/text",
+    "storage",
+    "logs.py",
+    "machine.py",
+    "settings.py",
+)
+
+
+def computing_files() -> list[Path]:
+    left_out = [ROOT / part for part in NOT_COMPUTING]
+    return [file for file in ROOT.rglob("*.py") if not any(map(file.is_relative_to, left_out))]
 
 
 @cache
-def source_digest(*patterns: str) -> str:
-    root = Path(__file__).parent
-    found = {path for pattern in patterns for path in root.glob(pattern)}
-    files = (file for path in found for file in (path.rglob("*.py") if path.is_dir() else [path]))
-    digest = hashlib.sha256()
-    for file in sorted(files, key=Path.as_posix):
-        digest.update(file.read_text(encoding="utf-8").encode())
-    return digest.hexdigest()[:16]
-
-
 def code_version() -> str:
     """Changes with any code that a result depends on."""
-    return source_digest(*COMPUTING)
+    return _digest(computing_files())
+
+
+@cache
+def summary_version() -> str:
+    """Changes with any code that a summary depends on, which may be any of the core."""
+    return _digest(ROOT.rglob("*.py"))
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(file.relative_to(ROOT).as_posix() for file in files):
+        digest.update(f"{name}\0{(ROOT / name).read_text(encoding='utf-8')}\0".encode())
+    return digest.hexdigest()[:16]

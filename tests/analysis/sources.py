@@ -8,12 +8,14 @@ import polars as pl
 
 from optsweep_core.analysis.registry import summarize
 from optsweep_core.analysis.tables import finite
-from optsweep_core.domain.documents import load_document
 from optsweep_core.domain.limits import Limits
+from optsweep_core.domain.options import picked
 from optsweep_core.domain.presets import preset_text
-from optsweep_core.domain.replies import Counts
-from optsweep_core.domain.runs import Result
-from optsweep_core.domain.spec import Spec, parse_spec
+from optsweep_core.domain.runs.filters import is_option
+from optsweep_core.domain.runs.records import Result, RunInput
+from optsweep_core.domain.service.replies import Counts
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.planning.spec import Spec, parse_spec
 from optsweep_core.training.executor import Executor
 
 SMALL = {"n_samples": 200, "n_features": 5, "condition_number": 10, "optimizer": "sgd"}
@@ -39,12 +41,14 @@ class Source:
     points: dict[int, np.ndarray]
     pending: int = 0
     filters: dict = field(default_factory=dict)
+    sealed: bool = True
 
     name = property(lambda self: self.spec.controls.name)
     controls = property(lambda self: self.spec.controls)
     varied = property(lambda self: self.spec.grid.varied())
     optimizers = property(lambda self: list({m.optimizer: 0 for m in self.spec.grid.methods}))
-    option_columns = property(lambda self: [c for c in self.runs.columns if "optimizer." in c])
+    option_columns = property(lambda self: [c for c in self.runs.columns if is_option(c)])
+    metric_names = property(lambda self: list(self.controls.record))
 
     @property
     def counts(self):
@@ -76,12 +80,18 @@ def executed(table=None, **keys):
     executor = _executor()
     if table is not None:
         executor = Executor(memory_bytes=2**30, load_dataset=lambda _: table.copy())
-    controls = spec.controls.model_dump(include={"tolerance", "stop_at_tolerance"})
     done = [
-        (run, *executor.execute(run, **controls, dataset_digest=run.dataset))
+        (
+            run,
+            *executor.execute(
+                picked(RunInput, spec.controls, factors=run, dataset_digest=run.dataset)
+            ),
+        )
         for run in spec.grid.runs()
     ]
-    runs = _frame((run, result.model_dump()) for run, result, _ in done)
+    runs = _frame(
+        (run, result.model_dump(exclude={"metrics"}) | result.metrics) for run, result, _ in done
+    )
     return Source(spec, runs, {place: trace for place, (*_, trace) in enumerate(done)})
 
 
@@ -103,7 +113,7 @@ def _executor():
 def _frame(rows):
     records = [
         {"id": place, "hardware": "cpu"}
-        | run.model_dump(exclude={"optimizer_options"})
+        | run.model_dump(exclude={"optimizer_options", "model_options"})
         | {f"optimizer.{name}": value for name, value in run.optimizer_options.items()}
         | result
         for place, (run, result) in enumerate(rows)
@@ -111,6 +121,7 @@ def _frame(rows):
     types = {
         name: TYPES.get(declared.annotation.__args__[0].__name__, pl.String)
         for name, declared in Result.model_fields.items()
+        if name != "metrics"
     }
     runs = pl.DataFrame(records, infer_schema_length=None)
     runs = runs.with_columns(

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from optsweep_core.analysis.variance import Levels, jackknife, shares
+from optsweep_core.analysis.variance import CodedFactor, jackknife, shares
 from tests.analysis.sources import column, diverged, made_up, summary
 
 GRID = {"condition_number": [10, 100, 1000], "n_samples": [100, 200], "seed": [0, 1, 2]}
@@ -98,7 +98,9 @@ def test_the_verdict_names_what_matters_and_what_does_not():
 def test_intervals_from_ten_seeds_cover_the_true_shares(binary):
     generator = np.random.default_rng(0)
     shape = (10, 3, 3, 4)
-    seeds, *factors = (Levels(c.ravel(), n) for c, n in zip(np.indices(shape), shape, strict=True))
+    seeds, *factors = (
+        CodedFactor(c.ravel(), n) for c, n in zip(np.indices(shape), shape, strict=True)
+    )
     a, b, c = np.meshgrid([-1, 0, 1], [-1, 0, 1], [-3, -1, 1, 3], indexing="ij")
     # A large effect, a small one, none, and a pair.
     parts = {("a",): 0.25 * a, ("b",): 0.06 * b, ("a", "c"): 0.05 * a * c}

@@ -15,9 +15,9 @@ from optsweep_core.analysis import registry
 from optsweep_core.analysis.figures.styles import optimizer_styles
 from optsweep_core.analysis.registry import render, summarize
 from optsweep_core.analysis.tables import csv_bytes
-from optsweep_core.domain.catalog import BUILT_IN
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.replies import Summary
+from optsweep_core.domain.service.replies import Summary
+from optsweep_core.domain.specs.factors import FACTORS
+from optsweep_core.optimizers import OPTIMIZERS
 from tests.analysis.sources import executed, made_up
 from tests.support.required import require
 
@@ -115,12 +115,12 @@ def test_a_partial_csv_says_so(small_study):
 
 
 def test_each_optimizer_has_one_look_whatever_the_order_or_the_sweep():
-    looks = optimizer_styles(BUILT_IN)
+    looks = optimizer_styles(OPTIMIZERS)
 
-    assert len(set(looks.values())) == len(BUILT_IN)
-    assert looks == optimizer_styles(reversed(BUILT_IN))
+    assert len(set(looks.values())) == len(OPTIMIZERS)
+    assert looks == optimizer_styles(reversed(OPTIMIZERS))
     assert looks["adam"] == optimizer_styles(["adam"])["adam"]
-    assert len({look.colour for look in optimizer_styles(list(BUILT_IN)[-12:]).values()}) == 12
+    assert len({look.colour for look in optimizer_styles(list(OPTIMIZERS)[-12:]).values()}) == 12
 
 
 @pytest.mark.parametrize("text", HOSTILE)

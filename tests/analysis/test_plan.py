@@ -2,7 +2,7 @@ import pytest
 
 from optsweep_core.analysis.forecast import Forecast
 from optsweep_core.analysis.plan import DATA_FACTORS, MOST_PLACES, plan_warnings
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.planning.spec import parse_spec
 from tests.analysis.sources import SMALL, executed, preset
 
 

@@ -7,13 +7,16 @@ from scipy import stats
 from tests.analysis.sources import column, executed, made_up, summary
 
 
-@pytest.mark.parametrize(("metric", "place"), [("loss", 1), ("gradient_norm", 2), ("gap", 4)])
-def test_convergence_gives_the_quartiles_of_the_traces(metric, place):
+@pytest.mark.parametrize(
+    ("metric", "name"),
+    [("loss", "loss"), ("gradient_norm", "gradient_norm"), ("gap", "relative_gap")],
+)
+def test_convergence_gives_the_quartiles_of_the_traces(metric, name):
     source = executed(seed=[0, 1, 2, 3], steps=20)
 
     rows = summary("convergence", source, metric=metric, x="steps").rows
 
-    traces = np.array([trace[:, place] for _, trace in source.traces()])
+    traces = np.array([trace[name] for _, trace in source.traces()])
     found = [[row["lower_quartile"], row["median"], row["upper_quartile"]] for row in rows]
     assert np.array(found) == pytest.approx(np.quantile(traces, [0.25, 0.5, 0.75], axis=0).T)
 

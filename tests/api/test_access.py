@@ -3,9 +3,9 @@ from contextlib import closing
 import pytest
 from starlette.testclient import TestClient
 
-from optsweep.hosting.configuration import migrated_database
 from optsweep_api.app import create_app
 from optsweep_api.services import Services
+from optsweep_cli.hosting.configuration import migrated_database
 from optsweep_core.settings import Settings
 from optsweep_core.storage import tokens
 from optsweep_core.storage.database import Database

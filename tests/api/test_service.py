@@ -20,7 +20,7 @@ def on_postgres(postgres, tmp_path_factory):
 
 
 def test_the_api_process_never_loads_torch():
-    code = "import sys, optsweep.hosting.serve; sys.exit('torch' in sys.modules)"
+    code = "import sys, optsweep_cli.hosting.serve; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

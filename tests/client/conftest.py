@@ -10,7 +10,7 @@ import pytest
 import structlog
 
 from optsweep import Client
-from optsweep.cli import main
+from optsweep_cli.commands import main
 
 GRID = {
     "name": "grid",

@@ -9,7 +9,7 @@ from tests.support.lab import environment
 
 SERVER = ("sqlalchemy", "fastapi", "celery", "structlog", "psutil", "matplotlib", "pyarrow")
 NOT_IN_BASE = ("torch", "numpy", "scipy", "numba", "pandas", "pydantic_settings", *SERVER)
-MAIN = "from optsweep.cli import main; main()"
+MAIN = "from optsweep_cli.commands import main; main()"
 
 
 def python(code, *arguments, without, folder):

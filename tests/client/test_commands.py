@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from optsweep_core.domain.catalog import BUILT_IN
 from optsweep_core.domain.presets import preset_names
+from optsweep_core.optimizers import OPTIMIZERS
 from tests.support.lab import SMALL
 from tests.support.programs import free_port
 
@@ -145,8 +145,8 @@ def test_plan_names_the_flaws_of_the_study(remote):
 
 def test_optimizers_presets_and_workers_are_listed(remote):
     listing = remote("optimizers").out
-    for name, info in BUILT_IN.items():
-        cells = map(re.escape, (name, info.family, info.memory, info.cost_per_step))
+    for name, kind in OPTIMIZERS.items():
+        cells = map(re.escape, (name, kind.info.family, kind.info.memory, kind.info.cost_per_step))
         assert re.search(f"^{' +'.join(cells)}", listing, re.MULTILINE)
     assert "history_size" in remote("optimizers", "L-BFGS").out
     assert [line.split()[0] for line in remote("presets").out.splitlines()] == preset_names()

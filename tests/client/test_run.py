@@ -9,11 +9,11 @@ import polars as pl
 import psutil
 import pytest
 
-from optsweep.cli.report import choose_views
-from optsweep_core.domain.documents import load_document
+from optsweep_cli.commands.report import choose_views
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.presets import preset_text
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.planning.spec import parse_spec
 from tests.support.lab import COMMAND, SMALL, kill_tree
 from tests.support.programs import free_port, until
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from optsweep_core.analysis.labels import percent
-from optsweep_core.domain.documents import load_document
 from optsweep_core.domain.limits import Limits
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.domain.text.labels import percent
 from tests.support.lab import SMALL
 
 AS_A_PAGE = {"Accept": "text/html"}

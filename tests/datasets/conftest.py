@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from optsweep_core.data.files import read_table, text
-from optsweep_core.domain.datasets import UploadOptions
+from optsweep_core.datasets.readers import read_table, text
 from optsweep_core.domain.errors import UserError
 from optsweep_core.domain.limits import Limits
+from optsweep_core.domain.service.datasets import UploadOptions
 
 
 @pytest.fixture

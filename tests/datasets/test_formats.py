@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from optsweep_core.data.files import sheets
+from optsweep_core.datasets.readers import sheets
 from optsweep_core.domain.errors import UserError
 
 RANDOM = np.random.default_rng(0)

@@ -3,8 +3,8 @@ import io
 import numpy as np
 import pytest
 
-from optsweep_core.data.factorize import measure
-from optsweep_core.data.files import measures
+from optsweep_core.datasets.conditioning import measure
+from optsweep_core.datasets.readers import measures
 
 
 def saved(table):

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-from optsweep_core.data.files import delimited
+from optsweep_core.datasets.readers import delimited
 
 pytestmark = pytest.mark.usefixtures("any_piece_size")
 

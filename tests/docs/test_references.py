@@ -8,11 +8,11 @@ import pytest
 import typer
 
 from optsweep import Client
-from optsweep.cli import app
 from optsweep.specs import SpecText
-from optsweep_core.domain.fields import Rule, squeezed
-from optsweep_core.domain.optimizers import OptimizerInfo
-from optsweep_core.domain.spec import parse_spec
+from optsweep_cli.commands import app
+from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.values import Rule, squeezed
+from optsweep_core.planning.spec import parse_spec
 from tests.docs.pages import BLOCKS, PAGES, ROOT
 
 COMMAND = typer.main.get_command(app)

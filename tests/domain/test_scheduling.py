@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from optsweep_core.domain.scheduling import FairShare, Lane, Offer, why_unserved
+from optsweep_core.domain.runs.scheduling import FairShare, Lane, Offer, why_unserved
 
 
 def serve(share, costs, turns):

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from optsweep_core.domain.documents import load_document
 from optsweep_core.domain.errors import UserError
-from optsweep_core.domain.factors import CONTROLS, FACTORS
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.presets import preset_names, preset_text
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.domain.specs.factors import CONTROLS, FACTORS
+from optsweep_core.planning.spec import parse_spec
 
 DATA = "n_samples: 100\nn_features: 3\ncondition_number: 10\n"
 SGD = DATA + "optimizer: sgd\n"
@@ -139,15 +139,39 @@ def test_a_networks_shape_multiplies_only_its_own_runs():
     assert spec.grid.total == 3
 
 
-def test_the_layout_gives_every_runs_factors_from_its_position():
-    grid = parse(
-        "n_samples: [10, 20]\nn_features: 2\ncondition_number: [1, 5, 9]\nseed: [3, 4]\n"
-        "model: [mlp, logistic]\nwidth: [2, 3]\noptimizer: [sgd, {name: adam, lr: [1, 2]}]"
-    ).grid
-    layout = grid.layout()
-    for index, run in enumerate(grid.runs()):
-        found = {name: v[index // stride % len(v)] for name, (stride, v) in layout.items()}
-        assert found == run.model_dump(exclude={"optimizer_options"})
+def test_a_models_entry_has_options_of_its_own_which_show_in_its_label():
+    spec = parse(SGD + "depth: 2\nmodel: [logistic, mlp, {name: MLP, width: [8, 32]}]")
+    found = [(run.model, run.width, run.depth, run.model_options) for run in spec.grid.runs()]
+    assert found == [
+        ("logistic", None, None, {}),
+        ("mlp", 32, 2, {"width": 32, "depth": 2, "activation": "tanh"}),
+        ("mlp(width=8)", 8, 2, {"width": 8, "depth": 2, "activation": "tanh"}),
+    ]
+    assert spec.grid.varied() == ["model", "width"]
+    assert parse(json.dumps(spec.document)) == spec
+
+
+@pytest.mark.parametrize(
+    ("line", "field", "fix"),
+    [
+        ("model: logistik", "model", "'logistic'"),
+        ("model: {name: mlp, widht: 3}", "model.widht", "'width'"),
+        ("model: {name: logistic, width: 3}", "model.width", "Remove"),
+        ("model: {width: 3}", "model", "name"),
+        (
+            "model: {name: mlp, width: {min: 1, max: 60000}, depth: {min: 1, max: 20}}",
+            "model.width",
+            "fewer",
+        ),
+        ("record: weight_nrom", "record", "'weight_norm'"),
+        ("record_every: 5", "record_every", "`record`"),
+        ("search: {kind: gird}", "search.kind", "'grid'"),
+        ("search: {kind: grid, trials: 3}", "search.trials", "Remove"),
+    ],
+)
+def test_a_bad_component_is_refused_with_its_field_and_a_fix(line, field, fix):
+    error = refusal(SGD + line)
+    assert (error.field, fix in error.fix) == (field, True)
 
 
 def test_what_is_left_to_auto_stays_null():

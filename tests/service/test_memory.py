@@ -42,12 +42,13 @@ def test_a_run_is_not_blamed_for_memory_that_earlier_runs_left(stage):
 def test_loading_torch_is_not_held_against_a_run_on_a_full_machine():
     script = """
 import types, psutil
-from optsweep_core.domain.spec import parse_spec
-from optsweep_worker.memory import MemoryWatch
-from optsweep_worker.slot import Executor
+from optsweep_core.domain.runs.records import RunInput
+from optsweep_core.planning.spec import parse_spec
+from optsweep_worker.slots.memory import MemoryWatch
+from optsweep_worker.slots.slot import Executor
 executor, watch = Executor(memory_bytes=2**30), MemoryWatch(slot_bytes=1)
 spec = dict(n_samples=99, n_features=9, condition_number=9, optimizer="adamw")
-executor.execute(next(parse_spec(spec).grid.runs()), tolerance=1e-6, stop_at_tolerance=False)
+executor.execute(RunInput(next(parse_spec(spec).grid.runs())))
 psutil.virtual_memory = lambda: types.SimpleNamespace(available=0)
 assert (excess := watch.excess("the run")) is None, excess
 """

@@ -7,7 +7,7 @@ import pytest
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.settings import Settings
 from optsweep_core.storage.database import Database
-from optsweep_worker.broker import create_celery
+from optsweep_worker.brokered.broker import create_celery
 
 PAGE = Path(__file__).parents[2] / "docs" / "operations.md"
 

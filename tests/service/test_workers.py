@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from optsweep_core.domain.presets import preset_text
-from optsweep_worker.gpus import count_gpus
+from optsweep_worker.local.gpus import count_gpus
 from tests.service.stage import Stage
 from tests.support.lab import COMMAND, Lab, environment
 from tests.support.programs import Redis, until

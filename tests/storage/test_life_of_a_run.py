@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import func, select
 
 from optsweep_core.domain.errors import NotFound
+from optsweep_core.planning.lanes import Round
 from optsweep_core.storage import attempts, control, sweeps, tables
 from optsweep_core.storage.selection import Selection, get_run
 from tests.support.stored import accept, claimer, record
@@ -30,7 +31,8 @@ def test_racing_workers_take_each_run_once(db):
         take, taken, after = claimer(db, sweep_id), [], None
         while claim := take(after):
             assert finish(db, claim)
-            taken.append(after := claim.ordinal)
+            taken.append(claim.ordinal)
+            after = claim
         return taken
 
     with ThreadPoolExecutor(8) as threads:
@@ -42,7 +44,9 @@ def test_racing_workers_take_each_run_once(db):
 
 def test_slots_keep_to_their_own_problems_until_none_is_left(db):
     take = claimer(db, accept(db, seed=seeds(2), lr=[0.1, 0.2, 0.3]))
-    assert [take(after).ordinal for after in (None, None, 3, 4, 5, 0)] == [0, 3, 4, 5, 1, 2]
+    first, second = take(), take()
+    taken = [first, second, third := take(second), fourth := take(third), take(fourth), take(first)]
+    assert [claim.ordinal for claim in taken] == [0, 3, 4, 5, 1, 2]
 
 
 def test_a_stale_attempt_can_change_nothing(db):
@@ -112,12 +116,13 @@ def test_numbers_that_are_not_finite_are_stored_as_null(db):
 def test_a_submission_that_dies_is_never_seen_and_is_cleared_away(db, monkeypatch):
     monkeypatch.setattr(control, "CHUNK", 5)
 
-    def die_late(problem):
-        assert problem["seed"] < 18, "the server died"
-        return [0]
+    def die_late(_, grid_number, shared):
+        assert shared["seed"] < 18, "the server died"
+        return [[0]]
 
+    monkeypatch.setattr(Round, "lanes_of", die_late)
     with pytest.raises(AssertionError, match="died"):
-        accept(db, seed=seeds(20), lanes_of=die_late)
+        accept(db, seed=seeds(20))
     assert (sweeps.page(db, 10, None).items, stored(db, tables.runs)) == ([], 15)
     assert not control.purge(db, stalled_seconds=60)
     while control.purge(db, stalled_seconds=-1):

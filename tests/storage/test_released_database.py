@@ -1,82 +1,125 @@
-"""A database of release 0.1.0 opens whole.
+"""A database of release 0.1.0 opens whole, and its work goes on."""
 
-`schema_0001.jsonl` has the rows that this release wrote for a data set, a finished sweep on it, a
-waiting sweep and a token. Only the workers' names and the token's digest were replaced.
-"""
-
+import io
 import json
+import math
+import signal
+import struct
+import subprocess
+import sys
 from contextlib import closing
-from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from sqlalchemy import JSON, MetaData, select
+import numpy as np
+import pytest
 
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.storage import intake
 from optsweep_core.storage.database import Database
 from optsweep_migrations import schema
 from tests.support.lab import Lab
+from tests.support.released import MIGRATE, TOKEN, multiply_runs, rows_of, write_released
 
-LINES = Path(__file__).with_name("schema_0001.jsonl").read_text().splitlines()
-WAITING = {"name": "waiting", "n_samples": 50, "n_features": 2, "condition_number": 10}
-WAITING |= {"optimizer": "sgd", "steps": 3, "seed": {"min": 0, "max": 2}}
-
-
-def decoded(column, value):
-    if isinstance(value, dict):
-        return bytes.fromhex(value["hex"])
-    return json.loads(value) if isinstance(column.type, JSON) else value
+# These only repeated what the runs hold.
+DROPPED = ("layout", "runs_per_problem")
+UNFINISHED = {"name": "unfinished", "n_samples": 50, "n_features": 2, "condition_number": 10}
+UNFINISHED |= {"model": ["logistic", "mlp"], "width": 2, "optimizer": ["sgd", "lbfgs"]}
+UNFINISHED |= {"steps": 3, "seed": {"min": 0, "max": 1}}
 
 
-def write_released(db):
-    """Returns the tables as that release knew them."""
-    config, released = Config(), MetaData()
-    config.set_main_option("script_location", str(schema.FOLDER))
-    with db.transaction() as connection:
-        config.attributes["connection"] = connection
-        command.upgrade(config, "0001")
-        released.reflect(connection)
-        for name, row in map(json.loads, LINES):
-            table = released.tables[name]
-            values = {key: decoded(table.c[key], value) for key, value in row.items()}
-            connection.execute(table.insert(), values)
-        if not db.sqlite:
-            for name in ("sweeps", "runs", "tokens"):
-                connection.exec_driver_sql(f"SELECT setval('{name}_id_seq', max(id)) FROM {name}")
-    return [table for table in released.sorted_tables if table.name != "alembic_version"]
-
-
-def rows_of(db, tables):
-    with db.connect() as connection:
-        return [connection.execute(select(t).order_by(*t.primary_key)).all() for t in tables]
-
-
-def test_every_row_stays_and_the_work_goes_on_without_reusing_them(settings):
+@pytest.fixture
+def old(settings):
     with closing(Database(settings)) as db:
-        tables = write_released(db)
-        before = rows_of(db, tables)
-        schema.upgrade(db)
-        assert rows_of(db, tables) == before
-        assert sum(map(len, before)) == len(LINES)
+        yield db, write_released(db)
 
-    with Lab(settings.data_dir, 1, database_url=settings.database_url) as lab:
-        lab.http.headers["Authorization"] = "Bearer osw_released"
-        assert lab.wait(2)["counts"]["done"] == 3
-        old = lab.runs(1)
-        assert len(lab.get(f"/v1/runs/{old[0]['id']}")["trace"]["loss"]) == 4
+
+def migrate(settings, preparation=""):
+    command = [sys.executable, "-c", MIGRATE, settings.database, preparation]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True)
+
+
+def test_every_row_stays_and_the_work_goes_on_without_reusing_them(settings, old):
+    before = rows_of(*old, DROPPED)
+    schema.upgrade(old[0])
+    assert rows_of(*old, DROPPED) == before
+    assert [run["state"] for run in before["runs"][6:]] == [
+        *["done"] * 3,
+        "running",
+        *["pending"] * 4,
+    ]
+
+    with Lab(settings.data_dir, 1, database_url=settings.database_url, lease_seconds=2) as lab:
+        assert lab.http.get("/v1/sweeps").status_code == 401
+        lab.http.headers["Authorization"] = f"Bearer {TOKEN}"
+        assert lab.wait(2)["counts"]["done"] == 8
+        table = np.load(io.BytesIO(lab.http.get("/v1/datasets/line/table.npy").content))
+        assert table.tolist() == [[1, 2], [2, 4], [3, 7], [4, 7]]
+        for stored in before["traces"]:
+            served = lab.get(f"/v1/runs/{stored['run_id']}")["trace"]
+            assert list(served) == ["step", "loss", "gradient_norm", "data_passes", "relative_gap"]
+            points = struct.iter_unpack("<5d", stored["points"])
+            expected = [tuple(None if math.isnan(x) else x for x in point) for point in points]
+            assert list(zip(*served.values(), strict=True)) == expected
+
         for summary in lab.get("/v1/summaries"):
             assert lab.get(f"/v1/sweeps/1/summaries/{summary['name']}")["complete"]
         assert "No κ was stored with 4 runs" in str(lab.get("/v1/sweeps/1/summaries/conditioning"))
+        assert [run["id"] for run in lab.runs(1, **{"model.width": 3, "optimizer.beta1": 0.5})] == [
+            6
+        ]
+        assert 'name="width" value="3"' in lab.http.get("/sweeps/1").text
 
-        again = lab.runs(lab.run(lab.get("/v1/sweeps/1")["spec"]))
-        assert not any(run["reused"] for run in again)
-        for one, other in zip(old, again, strict=True):
-            assert abs(one["final_loss"] / other["final_loss"] - 1) < 1e-12
+        for sweep_id in (1, 2):
+            again = lab.run(lab.get(f"/v1/sweeps/{sweep_id}")["spec"] | {"reuse": sweep_id == 1})
+            for one, other in zip(lab.runs(sweep_id), lab.runs(again), strict=True):
+                assert not other["reused"]
+                assert one["final_loss"] == pytest.approx(other["final_loss"], rel=1e-9)
+            # What the migration filled in is what this release would have written.
+            for query in (
+                "problem_end, model_name, model_options FROM runs WHERE sweep_id = {} ORDER BY id",
+                "label, name, options FROM variants WHERE sweep_id = {} ORDER BY factor, position",
+            ):
+                assert lab.sql(f"SELECT {query.format(sweep_id)}") == lab.sql(
+                    f"SELECT {query.format(again)}"
+                )
+            levels = "SELECT CAST(levels AS TEXT) FROM definitions WHERE sweep_id = {}"
+            migrated, written = (
+                json.loads(lab.sql(levels.format(i))[0][0]) for i in (sweep_id, again)
+            )
+            assert migrated == written
 
 
-def test_a_key_that_was_used_before_the_upgrade_still_finds_its_sweep(settings):
-    with closing(Database(settings)) as db:
-        write_released(db)
-        schema.upgrade(db)
-        assert intake.find_repeat(db, "local", "once", parse_spec(WAITING)) == 2
+def test_a_key_that_was_used_before_the_upgrade_still_finds_its_sweep(old):
+    schema.upgrade(old[0])
+    assert intake.find_repeat(old[0], "local", "once", parse_spec(UNFINISHED)) == 2
+
+
+def test_a_migration_that_is_killed_at_its_last_statement_loses_nothing(settings, old):
+    multiply_runs(*old, 5000)  # More than SQLite's cache holds, so that changes reach the disk.
+    before, kept = rows_of(*old), rows_of(*old, DROPPED)
+    kill = """
+import os, sqlalchemy
+@sqlalchemy.event.listens_for(db.engine, "after_cursor_execute")
+def die(connection, cursor, statement, *_):
+    if "DROP COLUMN runs_per_problem" in statement:
+        os.kill(os.getpid(), 9)
+"""
+    assert migrate(settings, kill).returncode == -signal.SIGKILL
+    assert rows_of(*old) == before
+    assert not schema.is_current(old[0])
+    schema.upgrade(old[0])
+    assert rows_of(*old, DROPPED) == kept
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is read from /proc")
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_a_million_runs_migrate_in_bounded_memory(settings, old):
+    """On PostgreSQL the same statements run in the server: see `benchmarks/migration.py`."""
+    db, tables = old
+    multiply_runs(db, tables, 1_000_000)
+    before, after = map(int, migrate(settings).stdout.split())
+    assert after - before < 40_000
+    with db.connect() as connection:
+        filled = "SELECT count(*) FROM runs WHERE model_name = 'mlp' AND problem_end > ordinal"
+        assert connection.exec_driver_sql(filled).scalar() == 1_000_008
+    for file in settings.data_dir.iterdir():
+        file.unlink()  # They take 2 GB.

@@ -2,25 +2,22 @@
 
 import numpy as np
 
-from optsweep_core.domain.runs import TRACE_COLUMNS, Result
-from optsweep_core.domain.scheduling import Lane
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.runs.records import Result, Trace
+from optsweep_core.linalg.tables import named_columns
+from optsweep_core.planning.lanes import Round
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.storage import claims, intake
-from optsweep_core.storage.attempts import Record
+from optsweep_core.storage.attempts import StoredResult
 from tests.support.lab import SMALL
 
 
-def accept(db, owner="someone", key=None, lanes_of=None, **factors):
+def round_of(*grids):
+    return Round(grids, {}, {"cpu": 2**40})
+
+
+def accept(db, owner="someone", key=None, **factors):
     spec = parse_spec(SMALL | factors)
-    return intake.accept(
-        db,
-        spec,
-        owner=owner,
-        lanes=[Lane("cpu", None, 1)],
-        lanes_of=lanes_of or (lambda _: [0] * len(spec.grid.methods)),
-        dataset_ids={},
-        key=key,
-    )
+    return intake.accept(db, spec, round_of(spec.grid), owner=owner, dataset_ids={}, key=key)
 
 
 def claimer(db, sweep_id, lease_seconds=30, run_seconds=60):
@@ -30,5 +27,6 @@ def claimer(db, sweep_id, lease_seconds=30, run_seconds=60):
 
 
 def record(**result):
-    points = np.ones((51, len(TRACE_COLUMNS))).tobytes()
-    return Record(Result(outcome="converged", **result), "cpu", "w", 1, {}, None, points)
+    names = [*Trace.model_fields, *result.get("metrics", ())]
+    trace = named_columns({name: np.ones(51) for name in names})
+    return StoredResult(Result(outcome="converged", **result), "cpu", "w", 1, {}, None, trace)

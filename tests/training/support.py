@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from optsweep_core.data.export import problem_rows
-from optsweep_core.domain.factors import Factors
-from optsweep_core.domain.runs import TRACE_COLUMNS, Result
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.datasets.cache import Cache
+from optsweep_core.domain.options import picked
+from optsweep_core.domain.runs.records import Result, RunInput
+from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.models import MODELS
+from optsweep_core.models.instance import open_instance
+from optsweep_core.planning.replay import problem_rows
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.training.executor import Executor
 
 SYNTHETIC = {"n_samples": 200, "n_features": 6, "condition_number": 10}
@@ -22,10 +26,19 @@ class Done(NamedTuple):
     trace: dict[str, np.ndarray]
 
 
-def grid(plugins=(), **keys):
-    """The factors of each run of a spec, whose data is small and synthetic unless it says."""
+def spec(plugins=(), **keys):
+    """Its data is small and synthetic unless it says."""
     document = {"optimizer": "sgd", **({} if "dataset" in keys else SYNTHETIC), **keys}
-    return list(parse_spec(document, plugins=plugins).grid.runs())
+    return parse_spec(document, plugins=plugins)
+
+
+def grid(plugins=(), **keys):
+    """The factors of each run of such a spec."""
+    return list(spec(plugins, **keys).grid.runs())
+
+
+def instance(factors, **options):
+    return open_instance(MODELS[factors.model_name], factors, Cache(), **options)
 
 
 class Bench:
@@ -35,21 +48,17 @@ class Bench:
             device, memory_bytes=2**32, load_dataset=lambda key: self.tables[key].copy(), **options
         )
 
-    def sweep(self, table=None, *, tolerance=1e-6, stop_at_tolerance=False, **keys):
+    def sweep(self, table=None, **keys):
         digest = None
         if table is not None:
             table = np.ascontiguousarray(table, float)
             digest = f"{table.shape}{hashlib.sha256(table).hexdigest()}"
             self.tables[digest], keys["dataset"] = table, "table"
-        done = []
-        for factors in grid(self.executor.plugins, **keys):
-            result, trace = self.executor.execute(
-                factors,
-                tolerance=tolerance,
-                stop_at_tolerance=stop_at_tolerance,
-                dataset_digest=digest,
-            )
-            done.append(Done(factors, result, dict(zip(TRACE_COLUMNS, trace.T, strict=True))))
+        done, parsed = [], spec(self.executor.plugins, **keys)
+        for factors in parsed.grid.runs():
+            given = picked(RunInput, parsed.controls, factors=factors, dataset_digest=digest)
+            result, trace = self.executor.execute(given)
+            done.append(Done(factors, result, {name: trace[name] for name in trace.dtype.names}))
         return done
 
     def run(self, table=None, **keys):

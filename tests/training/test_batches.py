@@ -5,8 +5,8 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from optsweep_core.data.arrays import Stream
-from optsweep_core.data.export import problem_rows
+from optsweep_core.datasets.streams import Stream
+from optsweep_core.planning.replay import problem_rows
 from tests.training.support import numbers, torch_model
 
 REDUCERS = ["sag", "saga", "svrg"]

@@ -11,8 +11,8 @@ import pytest
 import optsweep_core
 
 KERNEL = """
-from optsweep_core.training.compiled import compiled
-from optsweep_core.training.simd import BYTES
+from optsweep_core.kernels.compiler import compiled
+from optsweep_core.kernels.simd import BYTES
 
 @compiled
 def total(numbers):
@@ -20,7 +20,7 @@ def total(numbers):
 """
 CALL = """
 import sys, numpy
-from optsweep_core.training.kernel import total
+from optsweep_core.kernels.total import total
 for dtype in sys.argv[1:]:
     print(total(numpy.zeros(1, dtype)), sum(total.stats.cache_hits.values()))
 """
@@ -29,7 +29,7 @@ for dtype in sys.argv[1:]:
 RACE = """
 import os, pathlib, time
 from numba.core.caching import IndexDataCacheFile
-from optsweep_core.training.compiled import _SharedCache
+from optsweep_core.kernels.compiler import _SharedCache
 
 def meeting(name, method, seconds):
     def met(*arguments):
@@ -51,7 +51,7 @@ def installed(tmp_path):
     package = tmp_path / "optsweep_core"
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(optsweep_core.__file__).parent, package, ignore=ignored)
-    (package / "training" / "kernel.py").write_text(KERNEL)
+    (package / "kernels" / "total.py").write_text(KERNEL)
     return tmp_path
 
 
@@ -70,7 +70,7 @@ def printed(process):
 
 def test_a_change_to_a_shared_module_alone_is_compiled_afresh(installed):
     ((before, _),) = printed(start(installed, "float64"))
-    with (installed / "optsweep_core" / "training" / "simd.py").open("a") as simd:
+    with (installed / "optsweep_core" / "kernels" / "simd.py").open("a") as simd:
         simd.write("BYTES *= 2\n")
 
     assert printed(start(installed, "float64")) == [(2 * before, 0)]

@@ -5,12 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from optsweep_core.data.export import problem_rows
-from optsweep_core.data.factorize import measure
-from optsweep_core.data.quadratic import Quadratic
-from optsweep_core.data.store import Data, Latest
-from optsweep_core.data.synthetic import Population, eigenvalues
-from tests.training.support import grid
+from optsweep_core.datasets.conditioning import measure
+from optsweep_core.datasets.synthetic import Population, eigenvalues
+from optsweep_core.planning.replay import problem_rows
+from tests.training.support import grid, instance
 
 
 def rows(table=None, **keys):
@@ -81,7 +79,7 @@ def test_the_factor_gives_the_optimum_and_curvature_of_the_rows(n, d):
         best = np.linalg.pinv(hessian, hermitian=True, rcond=1e-12) @ (2 / n * x.T @ y)
         values = np.linalg.eigvalsh(hessian)
         values = values[values > 1e-12 * values[-1]]
-        found = Quadratic(Data(factors, Latest()).design, factors.l2)
+        found = instance(factors).data.quadratic(factors.l2)
         assert_allclose(found.optimum, best, atol=1e-6)
         assert_allclose(found.curvature[:3], [values[-1], values[0], len(values)], rtol=1e-6)
         loss = np.mean((x @ best - y) ** 2) + penalty @ best**2 / 2

@@ -9,12 +9,14 @@ from itertools import count
 import numpy as np
 import pytest
 
-from optsweep_core.data import native, store
-from optsweep_core.data.memory import run_bytes
-from optsweep_core.training.executor import Executor, Stopped
+from optsweep_core.datasets import store
+from optsweep_core.domain.runs.records import RunInput
+from optsweep_core.interrupts import Stopped
+from optsweep_core.linalg.triangle import triangle
+from optsweep_core.optimizers import OPTIMIZERS
+from optsweep_core.planning.memory import run_bytes
+from optsweep_core.training.executor import Executor
 from tests.training.support import Bench, grid, numbers
-
-GOAL = {"tolerance": 1e-6, "stop_at_tolerance": False}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def test_a_run_stops_when_asked(bench, keys):
     bench.run(**keys | {"steps": 1, "n_samples": 20, "optimizer": "sgd"})
     calls = count()
     with pytest.raises(Stopped):
-        bench.executor.execute(grid(**keys)[0], should_stop=lambda: next(calls) > 20, **GOAL)
+        bench.executor.execute(RunInput(grid(**keys)[0]), lambda: next(calls) > 20)
     assert next(calls) < 25
 
 
@@ -40,21 +42,19 @@ def test_a_problem_whose_drawing_was_stopped_is_drawn_afresh(bench):
     for patience in (2, 8):
         calls = count()
         with pytest.raises(Stopped):
-            bench.executor.execute(
-                factors, should_stop=lambda c=calls, p=patience: next(c) > p, **GOAL
-            )
-    resumed = bench.executor.execute(factors, **GOAL)[0]
-    assert numbers(resumed) == numbers(Bench().executor.execute(factors, **GOAL)[0])
+            bench.executor.execute(RunInput(factors), lambda c=calls, p=patience: next(c) > p)
+    resumed = bench.executor.execute(RunInput(factors))[0]
+    assert numbers(resumed) == numbers(Bench().executor.execute(RunInput(factors))[0])
 
 
 def test_other_threads_run_during_a_factorization():
     """A lease is renewed by a thread, which a routine that held the GIL would starve."""
-    matrix = np.asfortranarray(np.eye(1500) + 1)
-    factorizing = threading.Thread(target=native.lapack, args=("dpotrf", "U", 1500, matrix, 1500))
+    block = np.asfortranarray(np.eye(1500) + 1)
+    factorizing = threading.Thread(target=triangle, args=([block], 3000, 1500))
     factorizing.start()
     seen_midway = False
     while factorizing.is_alive():
-        seen_midway |= bool(matrix[0, 0] != 2 and matrix[-1, -1] == 2)
+        seen_midway |= bool(block[0, 0] != 2 and block[-1, -1] == 2)
     assert seen_midway
 
 
@@ -83,7 +83,10 @@ def test_the_memory_estimate_is_an_upper_bound(keys):
     bench = Bench()
     bench.run(**keys | {"n_samples": 9, "n_features": 2, "steps": 1})
     (factors,) = grid(steps=1, **keys)
-    peak, estimate = peak_bytes(lambda: bench.run(steps=1, **keys)), run_bytes(factors, None)
+    peak, estimate = (
+        peak_bytes(lambda: bench.run(steps=1, **keys)),
+        run_bytes(factors, OPTIMIZERS[factors.optimizer_name]),
+    )
     assert peak < estimate < 6 * peak
 
 
@@ -100,36 +103,37 @@ def test_the_rows_engine_holds_one_copy_of_one_problem(uploaded):
 
 @pytest.mark.parametrize(("memory", "draws"), [(2**32, 3), (60 * 2**20, 8)])
 def test_sweeps_that_alternate_keep_their_data_if_it_fits(monkeypatch, memory, draws):
-    executor, drawn, draw = Executor(memory_bytes=memory), [], store.Data.draw_rows
+    executor, drawn, draw = Executor(memory_bytes=memory), [], store.Design.rows
 
-    def counted(data):
-        drawn.append(data.n_samples)
-        return draw(data)
+    def counted(design, *arguments, **options):
+        drawn.append(design.reduced.n_samples)
+        return draw(design, *arguments, **options)
 
-    monkeypatch.setattr(store.Data, "draw_rows", counted)
+    monkeypatch.setattr(store.Design, "rows", counted)
     large = grid(n_samples=[300_000, 300_001], engine="rows", steps=1)
     for small in grid(seed=[1, 2, 3, 4], engine="rows"):
         for factors in (*large, small):
-            executor.execute(factors, **GOAL)
+            executor.execute(RunInput(factors))
     assert sum(n > 1000 for n in drawn) == draws
 
 
 def test_memory_stays_flat_over_many_problems(bench):
     bench.sweep(seed={"min": 0, "max": 50}, steps=2)
     runs = grid(seed={"min": 100, "max": 1100}, steps=2)
-    assert peak_bytes(lambda: all(bench.executor.execute(f, **GOAL) for f in runs)) < 200_000
+    assert peak_bytes(lambda: all(bench.executor.execute(RunInput(f)) for f in runs)) < 200_000
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="an older Python has no lazy imports")
 def test_the_studys_optimizers_run_on_one_thread_and_never_load_torch():
     script = """
 import sys, threadpoolctl
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.runs.records import RunInput
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.training.executor import Executor
 executor = Executor(memory_bytes=2**30)
 spec = dict(n_samples=99, n_features=9, condition_number=9, optimizer=["sgd", "adam", "lbfgs"])
 for factors in parse_spec(spec).grid.runs():
-    executor.execute(factors, tolerance=1e-6, stop_at_tolerance=False)
+    executor.execute(RunInput(factors))
 assert "torch" not in sys.modules and executor.versions["torch"] and executor.hardware
 assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 """

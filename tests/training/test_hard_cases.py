@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from optsweep_core.domain.datasets import Dataset
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.pairings import check_dataset
-from optsweep_core.domain.spec import parse_spec
+from optsweep_core.domain.service.datasets import Dataset
+from optsweep_core.planning.pairings import check_dataset
+from optsweep_core.planning.spec import parse_spec
 from tests.training.support import LINE, grid
 
 BOTH_LBFGS = pytest.mark.parametrize("name", ["lbfgs", "torch_lbfgs"])

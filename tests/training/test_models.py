@@ -8,12 +8,9 @@ from scipy import linalg, optimize, special
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from optsweep_core.data.export import problem_rows
-from optsweep_core.data.store import Data, Latest
-from optsweep_core.training.devices import HOST
-from optsweep_core.training.instance import Instance
-from optsweep_core.training.problems.activations import activate
-from tests.training.support import LINE, grid, torch_model
+from optsweep_core.kernels.activations import activate
+from optsweep_core.planning.replay import problem_rows
+from tests.training.support import LINE, grid, instance, torch_model
 
 CERTIFIED = {
     "Norris": 26.6173985294224 / 36,
@@ -30,7 +27,7 @@ def test_losses_and_gradients_agree_with_autograd(n, scale):
     networks = {"depth": [1, 3], "activation": ["tanh", "relu"], "width": 20}
     models = ["least_squares", "logistic", "mlp"]
     for factors in grid(n_samples=n, model=models, l2=[0, 0.3], intercept=True, **networks):
-        problem = Instance(factors, Data(factors, Latest()), HOST, bool).on_rows()
+        problem = instance(factors).on_rows
         weights = np.random.default_rng(n).normal(0, scale, len(problem.start))
         parameters, loss = torch_model(factors)
         torch.nn.utils.vector_to_parameters(torch.from_numpy(weights), parameters)
@@ -44,13 +41,13 @@ def test_losses_and_gradients_agree_with_autograd(n, scale):
 @pytest.mark.parametrize("l2", [0, 0.3])
 def test_hessians_agree_with_autograd(model, l2):
     (factors,) = grid(model=model, l2=l2, intercept=True, n_samples=6000)
-    problem = Instance(factors, Data(factors, Latest()), HOST, bool).on_rows()
+    problem = instance(factors).on_rows
     weights = np.random.default_rng(0).normal(0, 0.2, 7)
     (parameter,), loss = torch_model(factors)
     parameter.data[0] = torch.from_numpy(weights)
     (gradient,) = torch.autograd.grad(loss(), parameter, create_graph=True)
     rows = [torch.autograd.grad(entry, parameter, retain_graph=True)[0] for entry in gradient[0]]
-    found = problem.hessian(weights, bool)
+    found = problem.hessian(weights)
     factor = found.upper @ found.basis.T
     assert_allclose(factor.T @ factor, torch.cat(rows), atol=1e-11)
 

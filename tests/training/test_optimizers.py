@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from optsweep_core.domain.catalog import BUILT_IN
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.training.optimizers import TUNED
+from optsweep_core.optimizers import OPTIMIZERS
+from optsweep_core.optimizers.torch_adapter import TorchOptimizer
 from tests.training.support import grid, numbers
 
-pytestmark = pytest.mark.parametrize("name", BUILT_IN)
+pytestmark = pytest.mark.parametrize("name", OPTIMIZERS)
 
 
 def test_it_is_described(name):
-    info = BUILT_IN[name]
+    info = OPTIMIZERS[name].info
     assert all([info.family, info.description, info.memory, info.cost_per_step])
     assert all(rule.description for rule in info.options.values())
-    assert info.tuned == (name in TUNED)
+    assert info.tuned == (not issubclass(OPTIMIZERS[name], TorchOptimizer))
 
 
 @pytest.mark.parametrize("model", ["least_squares", "logistic", "mlp"])
@@ -55,8 +55,8 @@ def test_both_engines_agree(bench, name):
     ],
 )
 def test_the_automatic_rate_never_diverges(bench, name, problem):
-    sizes = "auto" if BUILT_IN[name].batches == "never" else ["auto", 1, 7, 32, 1000]
-    steps = 30 if name in TUNED else 2
+    sizes = "auto" if OPTIMIZERS[name].info.batches == "never" else ["auto", 1, 7, 32, 1000]
+    steps = 30 if OPTIMIZERS[name].info.tuned else 2
     keys = {"n_samples": 33, **problem}
     for run in bench.sweep(optimizer=name, batch_size=sizes, steps=steps, seed=[0, 1], **keys):
         assert run.result.outcome != "diverged", run.factors
@@ -64,19 +64,19 @@ def test_the_automatic_rate_never_diverges(bench, name, problem):
 
 def test_a_rate_from_theory_is_safe_on_logistic_loss(bench, name):
     keys = {"optimizer": name, "model": "logistic", "condition_number": 1e4, "n_samples": 60}
-    if BUILT_IN[name].default_lr is None:
+    if OPTIMIZERS[name].info.default_lr is None:
         runs = bench.sweep(batch_size=["auto", 1, 16], steps=10, **keys)
         assert "diverged" not in {run.result.outcome for run in runs}
     else:
-        assert bench.result(steps=1, **keys).effective_lr <= BUILT_IN[name].default_lr
+        assert bench.result(steps=1, **keys).effective_lr <= OPTIMIZERS[name].info.default_lr
 
 
 def test_each_option_changes_the_run(bench, name):
     """An option that is accepted and then dropped would mislabel a result."""
-    options = BUILT_IN[name].options
+    options = OPTIMIZERS[name].info.options
     others = {"line_search_fn": "strong_wolfe", "max_eval": 3, "beta": 0.3, "beta2_decay": -0.1}
     others |= {"eta2": 2, "d": 9, "step_size1": 1, "step_size2": 0.01, "tolerance_grad": 9}
-    base = {"name": name, "lr": 0.02 if BUILT_IN[name].default_lr is None else 0.7}
+    base = {"name": name, "lr": 0.02 if OPTIMIZERS[name].info.default_lr is None else 0.7}
     base |= {"weight_decay": 0.1} if "weight_decay" in options else {}
     base |= {"lr": 2.5} if "line_search" in options else {}
     base |= {"max_iter": 5} if "max_iter" in options else {}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from optsweep_core.training.problems.passes import full_pass
+from optsweep_core.kernels.passes import full_pass
 
 HEIGHTS = [1, 2, 3, 4, 5, 7, 8, 9, 127, 128, 129, 513, 1030]
 WIDTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 100, 257, 600]

@@ -11,7 +11,7 @@ import pytorch_optimizer
 from numpy.testing import assert_allclose
 
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.training.plugins import load_plugins
+from optsweep_core.plugins.loading import load_plugins
 from tests.training.support import Bench, numbers, replay
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sign_momentum.py"
@@ -66,7 +66,7 @@ def test_the_example_is_short_and_runs_as_it_does_under_torch():
     assert len(EXAMPLE.read_text().splitlines()) < 30
     bench = Bench(plugin_files=[EXAMPLE])
     factors, result, trace = bench.run(optimizer={"name": "SignMomentum", "beta": 0.5}, steps=9)
-    kind = load_plugins([EXAMPLE])["sign_momentum"].kind
+    kind = load_plugins([EXAMPLE])["sign_momentum"].kind.torch_class()
     assert_allclose(trace["loss"], replay(factors, lambda w: kind(w, beta=0.5))[0], rtol=1e-9)
     assert factors.optimizer == "sign_momentum(beta=0.5)"
     assert (result.effective_lr, result.gradient_evaluations, result.state_bytes) == (0.01, 9, 48)

@@ -6,7 +6,7 @@ import schedulefree
 import torch
 from numpy.testing import assert_allclose
 
-from optsweep_core.data.arrays import Stream
+from optsweep_core.datasets.streams import Stream
 from tests.training.support import Bench, torch_model
 
 KINDS = {

@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from optsweep_core.data.export import problem_rows
-from optsweep_core.data.store import Data, Latest
-from optsweep_core.training.devices import HOST
-from optsweep_core.training.instance import Instance
-from optsweep_core.training.optimizers.base import Setting
-from optsweep_core.training.optimizers.second_order import BFGS
-from optsweep_core.training.oracle import Oracle
-from tests.training.support import grid
+from optsweep_core.optimizers.base import RunSettings
+from optsweep_core.optimizers.second_order import BFGS
+from optsweep_core.planning.replay import problem_rows
+from optsweep_core.problems.oracle import Oracle
+from tests.training.support import grid, instance
 
 KEYS = {"condition_number": 100, "noise": 0}
 
@@ -37,6 +34,7 @@ def late_rate(trace):
         ("sgd", 2),
         ("momentum", 2 * 1.9),
         ({"name": "momentum", "dampening": 0.5}, 4 * 1.9),
+        ({"name": "momentum", "momentum": 0, "dampening": 0.5}, 2),
         ({"name": "momentum", "nesterov": True}, 2 * 1.9 / 2.8),
         ({"name": "heavy_ball", "beta": 0.5}, 3),
         ({"name": "nesterov", "beta": 0.5}, 1.5),
@@ -136,16 +134,16 @@ def test_a_line_search_saves_newton_from_too_long_a_step(bench):
 @pytest.mark.parametrize("model", ["least_squares", "logistic"])
 def test_bfgs_meets_the_secant_condition(model):
     (factors,) = grid(optimizer="bfgs", model=model)
-    problem = Instance(factors, Data(factors, Latest()), HOST, bool).on_rows()
-    weights, setting = problem.start.copy(), Setting(1, None, factors.optimizer_options, None, 9, 0)
-    optimizer = BFGS(weights, Oracle(problem, bool, None), setting)
+    problem = instance(factors).on_rows
+    optimizer = BFGS(Oracle(problem), RunSettings(factors.optimizer_options))
+    state = optimizer.start(weights := problem.start.copy(), 1)
     points = []
     for step in range(8):
         here = problem.evaluate(weights)
         points.append(np.array([weights, here[1]]))
-        optimizer.step(here)
+        optimizer.step(state, here, lambda _: 1)
         if step:
             move, change = points[-1] - points[-2]
-            inverse = optimizer.inverse + np.triu(optimizer.inverse, 1).T
+            inverse = state.inverse + np.triu(state.inverse, 1).T
             assert_allclose(inverse @ change, move, rtol=1e-8)
             assert np.linalg.eigvalsh(inverse)[0] > 0

@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from optsweep_api.access import NOT_PAGES
 from optsweep_api.dashboard.rendering import page
 from optsweep_api.problems import MEDIA_TYPE, describe
-from optsweep_core.domain.replies import Problem
+from optsweep_core.domain.service.replies import ProblemDocument
 
 
 class ErrorPages:
@@ -21,7 +21,7 @@ class ErrorPages:
             return await self._app(scope, receive, send)
         refused = begun = False
 
-        async def show(problem: Problem) -> None:
+        async def show(problem: ProblemDocument) -> None:
             response = page(Request(scope), "error", problem.status, problem=problem)
             await response(scope, receive, send)
 
@@ -32,7 +32,7 @@ class ErrorPages:
             if not refused:
                 await send(message)
             elif message["type"] == "http.response.body":
-                await show(Problem.model_validate_json(message["body"]))
+                await show(ProblemDocument.model_validate_json(message["body"]))
 
         try:
             await self._app(scope, receive, send_as_page)

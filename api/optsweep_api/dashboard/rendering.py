@@ -7,12 +7,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from optsweep_api.dashboard import wording
-from optsweep_core.analysis import labels
-from optsweep_core.domain.downloads import download_name
 from optsweep_core.domain.errors import Forbidden
-from optsweep_core.domain.fields import value_text
 from optsweep_core.domain.limits import size_text
-from optsweep_core.domain.users import User
+from optsweep_core.domain.service.downloads import download_name
+from optsweep_core.domain.service.users import User
+from optsweep_core.domain.text import cells, labels
+from optsweep_core.domain.values import value_text
 
 TEMPLATES = Environment(
     loader=PackageLoader("optsweep_api.dashboard"),
@@ -36,12 +36,12 @@ TEMPLATES.tests["in_control_of"] = _controls
 TEMPLATES.globals["download_name"] = download_name
 TEMPLATES.filters |= {
     "ago": wording.ago,
-    "cell": wording.cell,
+    "cell": cells.measure_text,
     "counted": labels.counted,
     "duration": wording.duration,
     "exact": value_text,
     "heading": wording.heading,
-    "level": wording.level,
+    "level": lambda value, factor: labels.level_text(factor, value),
     "size": size_text,
 }
 

@@ -9,9 +9,9 @@ from starlette.requests import Request
 from optsweep_api.services import Services
 from optsweep_core.analysis.registry import PARAMETERS
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.fields import Scalar, value_text
-from optsweep_core.domain.filters import FILTER_RULES, parse_filters
-from optsweep_core.domain.replies import Sweep
+from optsweep_core.domain.runs.filters import FILTER_RULES, parse_filters
+from optsweep_core.domain.service.replies import Sweep
+from optsweep_core.domain.values import Scalar, value_text
 from optsweep_core.storage.selection import Selection
 
 NOT_FILTERS = ("summary", "by", "rule", "sort", "page", *PARAMETERS)
@@ -20,11 +20,11 @@ MOST_BOXES = 16
 
 
 @dataclass(frozen=True)
-class View:
+class PageQuery:
     pairs: tuple[tuple[str, str], ...]
 
     @classmethod
-    def of(cls, request: Request) -> View:
+    def of(cls, request: Request) -> PageQuery:
         """A form sends its blank fields too, and they mean the default."""
         return cls(tuple(pair for pair in request.query_params.multi_items() if pair[1].strip()))
 
@@ -34,22 +34,22 @@ class View:
     def get(self, name: str, default: str = "") -> str:
         return dict(self.pairs).get(name, default)
 
-    def without(self, *names: str) -> View:
-        return View(tuple(pair for pair in self.pairs if pair[0] not in names))
+    def without(self, *names: str) -> PageQuery:
+        return PageQuery(tuple(pair for pair in self.pairs if pair[0] not in names))
 
-    def only(self, *names: str) -> View:
-        return View(tuple(pair for pair in self.pairs if pair[0] in names))
+    def only(self, *names: str) -> PageQuery:
+        return PageQuery(tuple(pair for pair in self.pairs if pair[0] in names))
 
-    def set(self, **changes: object) -> View:
+    def set(self, **changes: object) -> PageQuery:
         added = ((name, str(value)) for name, value in changes.items())
-        return View((*self.without(*changes).pairs, *added))
+        return PageQuery((*self.without(*changes).pairs, *added))
 
     @property
-    def filters(self) -> View:
+    def filters(self) -> PageQuery:
         return self.without(*NOT_FILTERS)
 
     @property
-    def unfiltered(self) -> View:
+    def unfiltered(self) -> PageQuery:
         return self.only(*NOT_FILTERS)
 
     def __str__(self) -> str:
@@ -73,7 +73,7 @@ class FilterControl:
 
 
 def filter_controls(
-    services: Services, sweep: Sweep, view: View, always: Iterable[str]
+    services: Services, sweep: Sweep, view: PageQuery, always: Iterable[str]
 ) -> list[FilterControl]:
     """One for each varied factor, and for any other filter in the URL, so that none acts unseen."""
     names = sorted(sweep.varied, key=lambda name: not name.startswith("optimizer"))
@@ -85,7 +85,7 @@ def filter_controls(
     return [_control(name, found, view.only(name)) for name, found in levels.items()]
 
 
-def _control(name: str, levels: list[Scalar], given: View) -> FilterControl:
+def _control(name: str, levels: list[Scalar], given: PageQuery) -> FilterControl:
     try:
         chosen = parse_filters(given.pairs).get(name, [])
     except Invalid:

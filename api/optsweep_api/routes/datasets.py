@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from optsweep_api import uploads
 from optsweep_api.dependencies import Caller, Shared
-from optsweep_core.domain.datasets import Dataset, DatasetPage, UploadOptions
+from optsweep_core.domain.service.datasets import Dataset, DatasetPage, UploadOptions
 from optsweep_core.storage import datasets
 
 log = structlog.get_logger()

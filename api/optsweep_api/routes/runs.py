@@ -13,10 +13,10 @@ from optsweep_api.dependencies import Id, Shared
 from optsweep_api.openapi import query_parameters
 from optsweep_api.services import Services
 from optsweep_core.analysis.tables import csv_bytes
-from optsweep_core.domain.downloads import download_name
-from optsweep_core.domain.fields import LARGEST_WHOLE
-from optsweep_core.domain.filters import parse_filters
-from optsweep_core.domain.runs import RunDetail, RunPage
+from optsweep_core.domain.runs.filters import parse_filters
+from optsweep_core.domain.runs.records import RunDetail, RunPage
+from optsweep_core.domain.service.downloads import download_name
+from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage.selection import Selection, get_run
 
 router = APIRouter(prefix="/v1", tags=["runs"])

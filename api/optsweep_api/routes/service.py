@@ -8,11 +8,12 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from optsweep_api.dependencies import Shared
-from optsweep_core.domain.catalog import BUILT_IN
-from optsweep_core.domain.documents import load_document
-from optsweep_core.domain.optimizers import OptimizerInfo
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.presets import preset_names, preset_text
-from optsweep_core.domain.replies import Worker
+from optsweep_core.domain.service.replies import Worker
+from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.models import MODELS
+from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.storage import workers
 
 router = APIRouter(tags=["service"])
@@ -22,7 +23,14 @@ VERSION = version("optsweep")
 @router.get("/v1/optimizers")
 def optimizers(services: Shared) -> list[OptimizerInfo]:
     """The built-in optimizers, and the plug-ins that workers have published."""
-    return [*BUILT_IN.values(), *workers.plugins(services.db, services.pool)]
+    built_in = [kind.info for kind in OPTIMIZERS.values()]
+    return built_in + workers.plugins(services.db, services.pool)
+
+
+@router.get("/v1/models")
+def models() -> list[ModelInfo]:
+    """What a spec's `model` can name, with the options of each."""
+    return [kind.describe() for kind in MODELS.values()]
 
 
 @router.get("/v1/workers")

@@ -10,8 +10,8 @@ from optsweep_api.openapi import query_parameters
 from optsweep_api.routes.sweeps import Stored
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
-from optsweep_core.domain.downloads import download_name
-from optsweep_core.domain.replies import Summary, SummaryInfo, Sweep
+from optsweep_core.domain.service.downloads import download_name
+from optsweep_core.domain.service.replies import Summary, SummaryInfo, Sweep
 
 router = APIRouter(prefix="/v1", tags=["summaries"])
 

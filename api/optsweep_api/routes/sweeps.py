@@ -11,8 +11,8 @@ from fastapi.sse import EventSourceResponse
 from optsweep_api import submission
 from optsweep_api.dependencies import Caller, Id, Shared
 from optsweep_api.openapi import SPEC_BODY
-from optsweep_core.domain.fields import LARGEST_WHOLE
-from optsweep_core.domain.replies import Plan, Sweep, SweepPage
+from optsweep_core.domain.service.replies import Plan, Sweep, SweepPage
+from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage import control, sweeps
 
 log = structlog.get_logger()

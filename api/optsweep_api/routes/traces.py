@@ -9,7 +9,7 @@ from optsweep_api.dependencies import Id, Shared
 from optsweep_api.routes.summaries import MEDIA_TYPES
 from optsweep_core.analysis.registry import FIGURE_FORMATS
 from optsweep_core.analysis.trace import trace_figure
-from optsweep_core.domain.runs import RunDetail
+from optsweep_core.domain.runs.records import RunDetail
 from optsweep_core.storage.selection import Selection, get_run
 
 router = APIRouter(prefix="/v1", tags=["runs"])
@@ -34,9 +34,6 @@ async def trace_as_figure(
         return trace_figure(run, optimizers, x, ending)
 
     run = await to_thread.run_sync(get_run, services.db, run_id)
-    key = f"trace {run.id} {run.state} {x} {ending}"
-    if (content := services.cache.get(key)) is None:
-        content = await to_thread.run_sync(draw, run, limiter=services.heavy)
-        services.cache.put(key, content)
+    content = await services.cached(f"trace {run.id} {run.state} {x} {ending}", lambda: draw(run))
     headers = {"Cache-Control": "private, no-cache"}
     return Response(content, headers=headers, media_type=MEDIA_TYPES[ending])

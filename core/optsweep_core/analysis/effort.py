@@ -7,13 +7,11 @@ import polars as pl
 
 from optsweep_core.analysis import progress
 from optsweep_core.analysis.fairness import caveats
-from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import CLOCK, Query
-from optsweep_core.domain.factors import PROBLEM_FACTORS
-from optsweep_core.domain.runs import TRACE_COLUMNS
+from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
+from optsweep_core.domain.text.labels import listed, number_text
 
 METRICS = {"passes": "passes_to_tolerance", "seconds": "seconds_to_tolerance"}
-LOSS, PASSES = TRACE_COLUMNS.index("loss"), TRACE_COLUMNS.index("data_passes")
 COST = pl.col("cost")
 
 
@@ -89,8 +87,8 @@ def _costs(query: Query, runs: pl.DataFrame, metric: str) -> pl.Series:
     targets = dict(zip(ids, progress.progress(query)["target"], strict=True))
     passes: dict[int, float] = {}
     for run, trace in query.source.traces():
-        if (target := targets.get(run)) is not None and (met := trace[:, LOSS] <= target).any():
-            passes[run] = trace[met.argmax(), PASSES]
+        if (target := targets.get(run)) is not None and (met := trace["loss"] <= target).any():
+            passes[run] = trace["data_passes"][met.argmax()]
     costs = pl.Series([passes.get(run) for run in ids], dtype=pl.Float64)
     if metric == "seconds":
         query.notes.append("Seconds to that target are the run's, shared evenly among its passes.")

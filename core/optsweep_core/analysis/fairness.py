@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
-from optsweep_core.analysis.labels import in_catalog_order, listed, number_text
+from optsweep_core.analysis.catalog_order import in_catalog_order
 from optsweep_core.analysis.query import RATE, Query
-from optsweep_core.domain.catalog import BUILT_IN
-from optsweep_core.domain.fields import Scalar
-from optsweep_core.domain.grid import Method
+from optsweep_core.domain.specs.grid import Method
+from optsweep_core.domain.text.labels import listed, number_text
+from optsweep_core.domain.values import Scalar
+from optsweep_core.optimizers import OPTIMIZERS
 
 # Amounts of work or of tuning are unequal from this ratio on.
 UNEQUAL = 1.5
@@ -50,7 +51,8 @@ def unequal_rates(methods: Iterable[Method]) -> str | None:
         rates[method.optimizer_name].add((method.lr, method.lr_scale))
     fitted, fixed, on_default = [], [], False
     for name in in_catalog_order(rates):
-        info, (lr, scale) = BUILT_IN.get(name), next(iter(rates[name]))
+        info = OPTIMIZERS[name].info if name in OPTIMIZERS else None
+        lr, scale = next(iter(rates[name]))
         if info and info.default_lr is None and any(lr is None for lr, _ in rates[name]):
             fitted.append(name)
         elif len(rates[name]) == 1 and not (info and info.family in SCALE_FREE):
@@ -136,7 +138,7 @@ def _at_edges(runs: pl.DataFrame) -> str | None:
 
 def _unequal_code(methods: Iterable[Method]) -> str | None:
     names = in_catalog_order({method.optimizer_name for method in methods})
-    tuned = [name for name in names if name in BUILT_IN and BUILT_IN[name].tuned]
+    tuned = [name for name in names if name in OPTIMIZERS and OPTIMIZERS[name].info.tuned]
     if len(tuned) in (0, len(names)):
         return None
     return f"Seconds favour {listed(tuned)}, whose code is tuned for speed: compare data passes."

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from optsweep_core.data.synthetic import WEIGHT_RANGE, eigenvalues
+from optsweep_core.datasets.synthetic import WEIGHT_RANGE, eigenvalues
 
 # Eigenvalues at each end of a long spectrum that are kept whole. Those between are thinned.
 ENDS = 64

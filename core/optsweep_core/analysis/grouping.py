@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from optsweep_core.analysis.labels import in_catalog_order
-from optsweep_core.domain.fields import Scalar
+from optsweep_core.analysis.catalog_order import in_catalog_order
+from optsweep_core.domain.values import Scalar
 
 
 def grouped(runs: pl.DataFrame, by: Iterable[str], /, **columns: pl.Expr) -> pl.DataFrame:

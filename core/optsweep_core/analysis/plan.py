@@ -11,14 +11,15 @@ import numpy as np
 
 from optsweep_core.analysis import fairness
 from optsweep_core.analysis.forecast import Forecast
-from optsweep_core.analysis.labels import counted, listed
-from optsweep_core.data import theory
-from optsweep_core.domain.catalog import BUILT_IN, most_passes
-from optsweep_core.domain.factors import NETWORK_FACTORS
-from optsweep_core.domain.fields import Scalar
-from optsweep_core.domain.grid import Grid, Method
-from optsweep_core.domain.replies import PlanWarning
-from optsweep_core.domain.spec import Spec
+from optsweep_core.domain.service.replies import PlanWarning
+from optsweep_core.domain.specs.grid import Grid, Method
+from optsweep_core.domain.text.labels import counted, listed
+from optsweep_core.domain.values import Scalar
+from optsweep_core.models import MODELS
+from optsweep_core.optimizers import OPTIMIZERS, optimizer_facts
+from optsweep_core.optimizers.theory import Constants
+from optsweep_core.planning.pairings import model_kinds
+from optsweep_core.planning.spec import Spec
 
 DATA_FACTORS = tuple(field.name for field in dataclasses.fields(Forecast))
 # A larger grid is judged from a sample, so that a plan is quick at any size.
@@ -34,7 +35,7 @@ def plan_warnings(spec: Spec, dataset_features: Iterable[int] = ()) -> list[Plan
     if grid.levels["dataset"] == (None,):
         survey = _Survey(grid)
         found += [_scale_tied(grid), _near_square(survey)]
-        if "least_squares" in grid.levels["model"]:
+        if survey.quadratic_runs:
             found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
     features = [*dataset_features, *filter(None, grid.levels["n_features"])]
     found += _unequal_terms(grid, max(features, default=0))
@@ -55,9 +56,8 @@ class _Survey:
             Forecast(*map(tuple.__getitem__, levels, place, strict=True)) for place in places
         ]
         self.sampled = len(self.problems) < math.prod(shape)
-        networks = math.prod(len(grid.levels[name]) for name in NETWORK_FACTORS)
-        models = sum(networks if model == "mlp" else 1 for model in grid.levels["model"])
-        self.least_squares_runs = grid.total // models
+        quadratic = sum(MODELS[model.model_name].quadratic for model in grid.models)
+        self.quadratic_runs = grid.total // len(grid.models) * quadratic
 
     def count(self, share: float, runs: int, *, sampled: bool = False) -> tuple[int, str]:
         number = max(round(share * runs), 1)
@@ -122,7 +122,7 @@ def _starts_above(survey: _Survey, threshold: float | None) -> PlanWarning | Non
     above = [p for p in survey.problems if threshold and p.initial_loss > threshold]
     if not above:
         return None
-    runs, text = survey.count(len(above) / len(survey.problems), survey.least_squares_runs)
+    runs, text = survey.count(len(above) / len(survey.problems), survey.quadratic_runs)
     causes = [name for name in ("largest_eigenvalue", "spectrum", "noise") if name in survey.varied]
     return PlanWarning(
         code="starts_above_threshold",
@@ -143,7 +143,7 @@ def _unstable(survey: _Survey) -> PlanWarning | None:
         return None
     share = len(lost) / (len(survey.problems) * len(methods))
     sampled = len(methods) < len(survey.grid.methods)
-    runs, text = survey.count(share, survey.least_squares_runs, sampled=sampled)
+    runs, text = survey.count(share, survey.quadratic_runs, sampled=sampled)
     tally = Counter(method.optimizer for _, method in lost).most_common()
     shares = listed(f"{round(runs * count / len(lost)):,} of {name}" for name, count in tally)
     causes = [n for n in (*DATA_FACTORS, "lr_scale") if n in survey.varied and n != "noise"]
@@ -161,23 +161,24 @@ def _unstable(survey: _Survey) -> PlanWarning | None:
 
 def _diverges(problem: Forecast, method: Method) -> bool:
     """Theory has limits for some built-in methods, on a full batch."""
-    name, options = method.optimizer_name, method.optimizer_options
-    if name not in BUILT_IN or (method.batch_size or math.inf) < problem.n_samples:
+    kind, options = OPTIMIZERS.get(method.optimizer_name), method.optimizer_options
+    if kind is None or kind.batch_rows(method.batch_size, problem.n_samples):
         return False
-    limit = theory.stability_limit(name, options, *problem.curvature)
-    if limit is None:
+    constants = Constants(*problem.curvature)
+    if (limit := kind.stability_limit(options, constants)) is None:
         return False
-    return (
-        method.lr or theory.auto_lr(name, options, *problem.curvature)
-    ) * method.lr_scale >= limit
+    return (method.lr or kind.auto_rate(options, constants)) * method.lr_scale >= limit
 
 
 def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
-    quadratic = grid.levels["model"] == ("least_squares",)
+    quadratic = all(model.quadratic for model in model_kinds(grid))
+    kinds = {name: optimizer_facts(info) for name, info in grid.optimizers.items()}
     passes: dict[str, float] = {}
     for method in grid.methods:
-        hessians = n_features * (1 if quadratic else method.steps)
-        most = most_passes(method.optimizer_name, method.optimizer_options, method.steps, hessians)
+        kind = kinds[method.optimizer_name]
+        most = method.steps * kind.passes_per_step(method.optimizer_options)
+        if kind.uses_hessian:
+            most += n_features * (1 if quadratic else method.steps)
         passes[method.optimizer] = max(most, passes.get(method.optimizer, 0))
     if len(passes) < 2:
         return []
@@ -198,8 +199,10 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
 
 
 def _one_seed(grid: Grid) -> PlanWarning | None:
-    batches = any(m.batch_size or m.optimizer_name in theory.ROW_STEPS for m in grid.methods)
-    drawn = grid.levels["dataset"] == (None,) or "mlp" in grid.levels["model"] or batches
+    batches = any(method.batch_size for method in grid.methods)
+    batches |= any(info.batches == "always" for info in grid.optimizers.values())
+    random_start = any(model.random_start for model in model_kinds(grid))
+    drawn = grid.levels["dataset"] == (None,) or random_start or batches
     if len(grid.levels["seed"]) > 1 or not drawn:
         return None
     message = "One seed gives no interval. Add `seed: {min: 0, max: 4}` to see what chance does."

@@ -7,10 +7,12 @@ from itertools import islice
 import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.source import RunSource
-from optsweep_core.domain.factors import FACTORS, PROBLEM_FACTORS, STEP_FACTORS
-from optsweep_core.domain.runs import Outcome
+from optsweep_core.domain.runs.records import Outcome
+from optsweep_core.domain.service.replies import ColumnKind
+from optsweep_core.domain.specs.factors import FACTORS, PROBLEM_FACTORS, STEP_FACTORS
+from optsweep_core.domain.text.labels import counted
+from optsweep_core.models import MODELS
 
 GROWTH, THRESHOLD = RULES = ("growth", "threshold")
 STUDY_THRESHOLD = 1e6
@@ -46,7 +48,7 @@ class Query:
 
     @property
     def factors(self) -> list[str]:
-        """The varied factors but the seed. An option is part of its optimizer's label."""
+        """The varied factors but the seed. An option is part of its component's label."""
         return [name for name in self.source.varied if name in FACTORS and name != "seed"]
 
     @property
@@ -105,8 +107,11 @@ class Query:
         """Whether the seed draws anything in each run: its data, its start or its batches."""
         if runs["dataset"].is_null().all():
             return pl.lit(True)
-        drawn = (pl.col("model") == "mlp") | pl.col("effective_batch_size").is_not_null()
-        return self.frame("model", "effective_batch_size").select(drawn).to_series()
+        fixed_start = [name for name, model in MODELS.items() if not model.random_start]
+        drawn = (
+            ~pl.col("model_name").is_in(fixed_start) | pl.col("effective_batch_size").is_not_null()
+        )
+        return self.frame("model_name", "effective_batch_size").select(drawn).to_series()
 
     def with_gaps(self, runs: pl.DataFrame) -> pl.DataFrame:
         """The runs whose optimum is known. They must be loaded with `optimal_loss`."""
@@ -145,7 +150,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Kind:
+class SummaryKind:
     """A summary, as the registry knows it."""
 
     name: str
@@ -154,5 +159,9 @@ class Kind:
     find: Callable[[Query], Finding]
     parameters: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The choices of each, default first."""
+    column_kinds: Mapping[str, ColumnKind] = field(default_factory=dict)
+    """For its columns of shares or seconds. The kind of any other follows from its values' type."""
     ruled: bool = False
     """Whether `rule` decides what diverged. If not, the run's outcome does."""
+    takes_metrics: bool = False
+    """Whether its `metric` may also name a further metric of the runs."""

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import (
     GROWTH,
     RULES,
     THRESHOLD,
     Finding,
-    Kind,
     Query,
+    SummaryKind,
     Unanswerable,
 )
 from optsweep_core.analysis.source import RunSource
@@ -30,12 +29,13 @@ from optsweep_core.analysis.summaries import (
     stability_map,
     survivors,
 )
-from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes
+from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes, typed_columns
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.fields import squeezed, value_text
-from optsweep_core.domain.filters import Filters
-from optsweep_core.domain.replies import Counts, Summary, SummaryInfo
+from optsweep_core.domain.runs.filters import Filters
+from optsweep_core.domain.service.replies import Counts, Summary, SummaryInfo
+from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, FACTORS
+from optsweep_core.domain.text.labels import listed, number_text
+from optsweep_core.domain.values import squeezed, value_text
 lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
 
 KINDS = {
@@ -61,7 +61,7 @@ FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
 @dataclass(frozen=True)
-class Report:
+class ComputedSummary:
     """A summary with all that its formats need. It keeps no hold on its source."""
 
     summary: Summary
@@ -90,12 +90,14 @@ def summarize(
     by: list[str] | None = None,
     rule: str | None = None,
     parameters: Mapping[str, str] = {},
-) -> Report:
+) -> ComputedSummary:
     if name not in KINDS:
         raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
     kind = KINDS[name]
     query = _checked(kind, source, by, rule, parameters)
     partial = _unfinished(source.counts)
+    if not source.sealed:
+        partial.append("Partial: the sweep's search has not ended, and may add runs.")
     query.notes.extend(partial)
     if source.filters:
         query.notes.append(f"Filtered to {_filter_text(source.filters)}.")
@@ -115,20 +117,23 @@ def summarize(
         filters=source.filters,
         complete=not partial,
         counts=source.counts,
+        columns=typed_columns(table, finding.by, kind.column_kinds),
         rows=table.to_dicts(),
         verdict=finding.verdict,
         notes=query.notes,
     )
-    return Report(summary, f"{source.name}: {kind.title}", table, finding.draw, source.optimizers)
+    return ComputedSummary(
+        summary, f"{source.name}: {kind.title}", table, finding.draw, source.optimizers
+    )
 
 
-def render(report: Report, format: str) -> bytes:
+def render(report: ComputedSummary, format: str) -> bytes:
     summary = report.summary
     if format == "csv":
         table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
         return csv_bytes(table.with_columns(**_provenance(summary)))
     if format == "tex":
-        return tex_bytes(report.table, report.title, summary)
+        return tex_bytes(report.title, summary)
     if format not in FIGURE_FORMATS:
         fix = nearest(format, ("csv", "tex", *FIGURE_FORMATS))
         raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
@@ -160,7 +165,7 @@ def _filter_text(filters: Filters) -> str:
 
 
 def _checked(
-    kind: Kind,
+    kind: SummaryKind,
     source: RunSource,
     by: list[str] | None,
     rule: str | None,
@@ -168,7 +173,8 @@ def _checked(
 ) -> Query:
     options = source.option_columns
     if by is not None:
-        factors = [*FACTORS, "optimizer_name", "optimizer.name", *options]
+        names = [f"{factor}{mark}name" for factor in COMPONENT_FACTORS for mark in "_."]
+        factors = [*FACTORS, *names, *options]
         by = list(dict.fromkeys(_choice(name, factors, "by") for name in by))
 
     chosen = {name: choices[0] for name, choices in kind.parameters.items()}
@@ -177,9 +183,11 @@ def _checked(
             fix = nearest(name, kind.parameters)
             raise Invalid(f"{kind.name} does not take it", field=name[:60], fix=fix)
         choices = list(kind.parameters[name])
-        chosen[name] = _choice(
-            value, choices + options if "optimizer" in choices else choices, name
-        )
+        if "optimizer" in choices:
+            choices += options
+        if name == "metric" and kind.takes_metrics and value not in choices:
+            choices += source.metric_names
+        chosen[name] = _choice(value, choices, name)
 
     usual = THRESHOLD if source.controls.divergence_threshold else GROWTH
     asked = usual if rule is None else _choice(rule, list(RULES), "rule")

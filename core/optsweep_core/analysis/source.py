@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from optsweep_core.domain.factors import Controls
-from optsweep_core.domain.filters import Filters
-from optsweep_core.domain.replies import Counts
+from optsweep_core.domain.runs.filters import Filters
+from optsweep_core.domain.service.replies import Counts
+from optsweep_core.domain.specs.factors import Controls
 
 
 class RunSource(Protocol):
@@ -36,13 +36,21 @@ class RunSource(Protocol):
 
     @property
     def option_columns(self) -> list[str]:
-        """Every option of the sweep's optimizers, as `optimizer.NAME`."""
+        """Every option of the sweep's components, as `optimizer.NAME` or `model.NAME`."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        """The runs' further metrics."""
+
+    @property
+    def sealed(self) -> bool:
+        """False while a search may still add runs."""
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         """The done runs, in run order. Enums are text, and a non-finite number is null.
 
-        A column is a field of `Run`, or an option such as `optimizer.momentum`.
+        A column is a field of `Run`, an option such as `optimizer.momentum`, or a further metric.
         """
 
     def traces(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each done run's id and its points, a column for each of `TRACE_COLUMNS`."""
+        """Each done run's id and its trace, a structured array with a field for each column."""

@@ -6,7 +6,7 @@ import polars as pl
 
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import counted, group_text, listed
+from optsweep_core.domain.text.labels import counted, group_text, listed
 
 
 def standings(

@@ -1,12 +1,14 @@
-"""Tables as CSV and LaTeX, in which users' text stays text."""
+"""A table's typed columns, and the table as CSV and LaTeX, in which users' text stays text."""
 
 import re
+from collections.abc import Mapping
 
 import polars as pl
 
-from optsweep_core.analysis.labels import RAISED, level_text, number_text
-from optsweep_core.domain.fields import Scalar
-from optsweep_core.domain.replies import Summary
+from optsweep_core.domain.service.replies import Column, ColumnKind, Summary
+from optsweep_core.domain.text.cells import format_cell
+from optsweep_core.domain.text.labels import RAISED
+from optsweep_core.domain.values import Scalar
 
 FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 TEX_SIGNS = {
@@ -22,6 +24,7 @@ TEX_SIGNS = {
     "κ": r"$\kappa$",
     "τ": r"$\tau$",
     "×": r"$\times$",
+    "–": "--",
 }
 TEX_ESCAPES = str.maketrans(TEX_SIGNS)
 LOWERED = {raised: plain for plain, raised in RAISED.items()}
@@ -36,26 +39,46 @@ def finite(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.when(floats.is_finite()).then(floats))
 
 
+def typed_columns(
+    table: pl.DataFrame, by: list[str], declared: Mapping[str, ColumnKind]
+) -> list[Column]:
+    """An interval's ends, and the basis of seconds, are part of the cells that they belong to."""
+    within_cells = {f"{name}_{end}" for name in table.columns for end in ("low", "high")}
+    within_cells |= {"seconds_basis"} if "seconds" in declared.values() else set()
+
+    def kind(name: str, values: pl.DataType) -> ColumnKind:
+        if name in by:
+            return "factor"
+        if values.is_numeric():
+            return declared.get(name, "count" if values.is_integer() else "number")
+        return "flag" if values == pl.Boolean else "text"
+
+    return [
+        Column(
+            name=name,
+            kind=kind(name, values),
+            interval=f"{name}_low" in table,
+            align="left" if values == pl.String else "right",
+        )
+        for name, values in table.schema.items()
+        if name in by or name not in within_cells
+    ]
+
+
 def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
     """An apostrophe goes before any text that a spreadsheet would take for a formula."""
     guarded = frame.with_columns(pl.col(pl.String).str.replace(FORMULA, "'${1}"))
     return guarded.write_csv(include_header=header).encode()
 
 
-def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
+def tex_bytes(title: str, summary: Summary) -> bytes:
     """A booktabs table. An interval joins its estimate in one cell."""
     caption = _tex(" ".join([f"{title}.", *filter(None, [summary.verdict]), *summary.notes]))
-    bounds = {f"{name}_{end}" for name in table.columns for end in ("low", "high")}
-    names = [name for name in table.columns if name not in bounds]
-    if not names:
+    if not summary.columns:
         return f"{caption}\n".encode()
-    columns = "".join("l" if table.schema[name] == pl.String else "r" for name in names)
-    head = [
-        r"\toprule",
-        " & ".join(map(_heading, names, columns, strict=True)) + r" \\",
-        r"\midrule",
-    ]
-    body = [_tex_row([_cell(row, name, summary.by) for name in names]) for row in summary.rows]
+    columns = "".join(column.align[0] for column in summary.columns)
+    head = [r"\toprule", " & ".join(map(_heading, summary.columns)) + r" \\", r"\midrule"]
+    body = [_tex_row(summary.columns, row) for row in summary.rows]
     if len(body) <= LONGEST_FLOAT:
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
@@ -86,26 +109,15 @@ def tex_bytes(table: pl.DataFrame, title: str, summary: Summary) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def _heading(name: str, alignment: str) -> str:
+def _heading(column: Column) -> str:
     """In two lines, since most names are wider than their numbers."""
-    first, _, last = name.rpartition("_")
+    first, _, last = column.name.rpartition("_")
     lines = r"\\".join(_tex(line.replace("_", " ")) for line in (first, last) if line)
-    return rf"\shortstack[{alignment}]{{{lines}\strut}}"
+    return rf"\shortstack[{column.align[0]}]{{{lines}\strut}}"
 
 
-def _cell(row: dict[str, Scalar], name: str, by: list[str]) -> str:
-    value, low, high = row[name], row.get(f"{name}_low"), row.get(f"{name}_high")
-    if name in by:
-        return level_text(name, value)
-    if not isinstance(value, float):
-        return "--" if value is None else str(value)
-    if isinstance(low, float) and isinstance(high, float):
-        return f"{number_text(value)} [{number_text(low)}, {number_text(high)}]"
-    return number_text(value)
-
-
-def _tex_row(cells: list[str]) -> str:
-    return " & ".join(map(_tex, cells)) + r" \\"
+def _tex_row(columns: list[Column], row: Mapping[str, Scalar]) -> str:
+    return " & ".join(_tex(str(format_cell(column, row))) for column in columns) + r" \\"
 
 
 def _tex(text: str) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 
 from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.labels import counted
 from optsweep_core.analysis.summaries.convergence import METRICS, WORK
-from optsweep_core.domain.runs import Outcome, RunDetail, Trace
+from optsweep_core.domain.runs.records import Outcome, RunDetail, Trace
+from optsweep_core.domain.text.labels import axis_title, counted
 lazy from optsweep_core.analysis.figures.output import figure_bytes
 
 # With no more points than this, each one is marked.
@@ -34,13 +34,19 @@ def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
         for name, title in METRICS.values()
         if name != "relative_gap" or run.optimal_loss is not None
     }
+    curves |= {
+        axis_title(name): logs(np.array(values, float))
+        for name, values in (trace.model_extra or {}).items()
+    }
     style = canvas.optimizer(run.optimizer)
-    panels = canvas.grid(len(curves), len(curves), 2.0)
+    panels = canvas.grid(len(curves), 2 if len(curves) == 4 else min(len(curves), 3), 2.0)
     for panel, (title, y) in zip(panels, curves.items(), strict=True):
         bottom, top = span(y)
         shown = np.maximum(y, bottom)
         marker = style.marker if len(x) <= FEW_POINTS else ""
-        panel.plot(x, shown, color=style.colour, marker=marker, ms=3, clip_on=False)
+        # A further metric has values at some steps only, and its line joins those.
+        taken = ~np.isnan(shown)
+        panel.plot(x[taken], shown[taken], color=style.colour, marker=marker, ms=3, clip_on=False)
         if run.outcome == Outcome.DIVERGED:
             last = np.flatnonzero(np.isfinite(shown))[-1:]
             panel.plot(x[last], shown[last], "x", color=style.colour, ms=7, mew=1.6, clip_on=False)

@@ -6,10 +6,10 @@ import polars as pl
 
 from optsweep_core.analysis import progress
 from optsweep_core.analysis.grouping import grouped, within
-from optsweep_core.analysis.labels import listed, number_text
 from optsweep_core.analysis.query import RATE, Query
-from optsweep_core.domain.factors import UNLIKE_LOSSES
-from optsweep_core.domain.fields import AUTO
+from optsweep_core.domain.specs.factors import UNLIKE_LOSSES
+from optsweep_core.domain.text.labels import listed, number_text
+from optsweep_core.domain.values import AUTO
 
 BEST, ALL = "best", "all"
 RATES = {"rates": (AUTO, BEST, ALL)}

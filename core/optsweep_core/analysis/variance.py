@@ -15,20 +15,20 @@ from optsweep_core.analysis.intervals import ROUNDING, t_quantile
 
 
 @dataclass(frozen=True)
-class Levels:
+class CodedFactor:
     """Each run's level of one factor, numbered from 0."""
 
     codes: np.ndarray
     count: int
 
-    def by(self, other: Levels) -> Levels:
-        return Levels(self.codes * other.count + other.codes, self.count * other.count)
+    def by(self, other: CodedFactor) -> CodedFactor:
+        return CodedFactor(self.codes * other.count + other.codes, self.count * other.count)
 
     def sums(self, values: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.codes, values, self.count)
 
 
-def crossed(factors: Sequence[Levels]) -> bool:
+def crossed(factors: Sequence[CodedFactor]) -> bool:
     """Whether every combination of levels occurs, as often as its levels' own shares imply."""
     if not factors:
         return True
@@ -42,7 +42,7 @@ def crossed(factors: Sequence[Levels]) -> bool:
 
 
 def shares(
-    values: np.ndarray, factors: Mapping[str, Levels], seeds: Levels
+    values: np.ndarray, factors: Mapping[str, CodedFactor], seeds: CodedFactor
 ) -> dict[tuple[str, ...], np.ndarray]:
     """Each factor's and each pair's share, with what is left under the empty term.
 
@@ -55,13 +55,13 @@ def shares(
         whole = per_seed.sum(axis=0, keepdims=True)
         return np.concatenate([whole, whole - per_seed]) if seeds.count > 1 else whole
 
-    def explained(cells: Levels) -> np.ndarray:
+    def explained(cells: CodedFactor) -> np.ndarray:
         """The sum of squares of these cells' means, about zero."""
         table = seeds.by(cells)
         sums = pooled(table.sums(values).reshape(seeds.count, -1))
         return np.asarray((sums**2 / pooled(table.sums().reshape(seeds.count, -1))).sum(axis=1))
 
-    centre = explained(Levels(np.zeros(len(values), int), 1))
+    centre = explained(CodedFactor(np.zeros(len(values), int), 1))
     total = pooled(seeds.sums(values**2)) - centre
     squares: dict[tuple[str, ...], np.ndarray] = {
         (name,): explained(levels) - centre for name, levels in factors.items()

@@ -10,9 +10,12 @@ class UserError(Exception):
     status = 400
 
     def __init__(self, cause: str, *, field: str | None = None, fix: str | None = None) -> None:
+        super().__init__(cause)
         self.cause, self.field, self.fix = cause, field, fix
-        text = f"{field}: {cause}" if field else cause
-        super().__init__(f"{text}. {fix}." if fix else f"{text}.")
+
+    def __str__(self) -> str:
+        text = f"{self.field}: {self.cause}" if self.field else self.cause
+        return f"{text}. {self.fix}." if self.fix else f"{text}."
 
 
 class Unauthorized(UserError):

@@ -1,21 +1,20 @@
 """How an attempt goes on and ends. Each write is fenced: it holds only for the latest attempt."""
 
 import json
-import math
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import ColumnElement, Text, bindparam, cast, func, insert, select, update
 
-from optsweep_core.domain.fields import CONTROL
-from optsweep_core.domain.runs import Result, RunState
+from optsweep_core.domain.runs.records import Result, RunState
+from optsweep_core.domain.values import CONTROL
+from optsweep_core.linalg.arrays import Array
 from optsweep_core.storage.claims import Claim
 from optsweep_core.storage.control import TALLY, tally, tally_values
 from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.encoding import decode_fields, decode_trace, encode_result, encode_trace
 from optsweep_core.storage.tables import in_state, runs, traces
 
 RESULT_NAMES = tuple(Result.model_fields)
-TRACE_NAMES = ("worker", "threads", "versions", "task_id", "points")
 LONGEST_ERROR = 8000
 
 HELD = (
@@ -28,7 +27,7 @@ END = CHANGE.values(finished_at=Now())
 ADD_TRACE = insert(traces)
 EARLIER = (
     select(runs.c.hardware, traces.c.worker, traces.c.threads, cast(traces.c.versions, Text))
-    .add_columns(traces.c.task_id, traces.c.points, *runs.c[RESULT_NAMES])
+    .add_columns(*traces.c["task_id", "column_names", "points"], *runs.c[RESULT_NAMES])
     .join(traces)
     .where(runs.c.result_key == bindparam("key"))
     .where(runs.c.hardware == func.coalesce(bindparam("label", type_=Text), runs.c.hardware))
@@ -37,7 +36,7 @@ EARLIER = (
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredResult:
     """All that is stored of a done run."""
 
     result: Result
@@ -46,7 +45,7 @@ class Record:
     threads: int
     versions: dict[str, str]
     task_id: str | None
-    points: bytes
+    trace: Array
 
 
 @dataclass(frozen=True)
@@ -84,25 +83,32 @@ def hand_back_all(db: Database, worker_id: str) -> None:
         connection.execute(held.values(state=RunState.PENDING))
 
 
-def find_record(db: Database, key: bytes, hardware: str | None) -> Record | None:
+def find_record(db: Database, key: bytes, hardware: str | None) -> StoredResult | None:
     with db.direct.cursor() as cursor:
         rows = db.direct.execute(cursor, EARLIER, {"key": key, "label": hardware}).fetchall()
     if not rows:
         return None
-    hardware, worker, threads, versions, task_id, points, *fields = rows[0]
-    result = Result.model_validate(dict(zip(RESULT_NAMES, fields, strict=True)))
-    return Record(result, str(hardware), worker, threads, json.loads(versions), task_id, points)
+    hardware, worker, threads, versions, task_id, names, points, *fields = rows[0]
+    result = Result.model_validate(decode_fields(dict(zip(RESULT_NAMES, fields, strict=True))))
+    trace = decode_trace(names, points)
+    return StoredResult(
+        result, str(hardware), worker, threads, json.loads(versions), task_id, trace
+    )
 
 
-def finish(db: Database, claim: Claim, record: Record, key: bytes | None, *, reused: bool) -> bool:
+def finish(
+    db: Database, claim: Claim, record: StoredResult, key: bytes | None, *, reused: bool
+) -> bool:
     """Store the result, unless this attempt has lost the run. A reused one is a full copy."""
-    values: dict[str, Any] = {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in record.result.model_dump(mode="json").items()
-    }
+    values = encode_result(record.result)
     values |= {"state": "done", "hardware": record.hardware, "result_key": key, "reused": reused}
-    trace = {name: getattr(record, name) for name in TRACE_NAMES}
-    trace |= {"run_id": claim.run_id, "versions": json.dumps(record.versions)}
+    trace = encode_trace(record.trace) | {
+        "run_id": claim.run_id,
+        "worker": record.worker,
+        "threads": record.threads,
+        "versions": json.dumps(record.versions),
+        "task_id": record.task_id,
+    }
     with db.direct.transaction() as cursor:
         if not db.direct.execute(cursor, END, _fence(claim) | values).rowcount:
             return False

@@ -1,16 +1,17 @@
 """Hands pending runs to workers, each under a lease on the database's clock."""
 
-import json
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Integer, bindparam, func, literal_column, select, update
+from sqlalchemy import Connection, bindparam, func, literal_column, select, update
 
-from optsweep_core.domain.factors import Controls, Factors
-from optsweep_core.domain.runs import RunState
-from optsweep_core.domain.scheduling import Lane, device_kind, why_unserved
+from optsweep_core.domain.options import picked
+from optsweep_core.domain.runs.records import RunInput, RunState
+from optsweep_core.domain.runs.scheduling import Lane, device_kind, why_unserved
+from optsweep_core.domain.specs.factors import Controls, Factors
 from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.encoding import decode_fields
 from optsweep_core.storage.tables import (
     IS_ACTIVE,
     dataset_uses,
@@ -27,13 +28,13 @@ FACTOR_NAMES = tuple(Factors.model_fields)
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a worker must know of a sweep. None of it ever changes."""
+    """What a worker must know of a sweep. It changes only when `total` does."""
 
     id: int
     owner: str
     controls: Controls
     lanes: list[Lane]
-    runs_per_problem: int
+    total: int
     dataset_digests: dict[str, str]
 
 
@@ -44,15 +45,17 @@ class Claim:
     run_id: int
     attempt: int
     ordinal: int
+    problem_end: int
     sweep: Assignment
     factors: Factors
 
     @property
-    def dataset_digest(self) -> str | None:
-        return self.factors.dataset and self.sweep.dataset_digests[self.factors.dataset]
+    def run_input(self) -> RunInput:
+        digest = self.factors.dataset and self.sweep.dataset_digests[self.factors.dataset]
+        return picked(RunInput, self.sweep.controls, factors=self.factors, dataset_digest=digest)
 
 
-ACTIVE = select(sweeps.c.id, sweeps.c.code_version).where(IS_ACTIVE)
+ACTIVE = select(sweeps.c.id, sweeps.c.code_version, sweeps.c.total).where(IS_ACTIVE)
 THIS_SWEEP = runs.c.sweep_id == bindparam("sweep")
 PENDING = (
     select(runs.c.id)
@@ -62,15 +65,15 @@ PENDING = (
 WAITING = select(func.count()).select_from(PENDING.limit(bindparam("most")).subquery())
 
 
-def active_sweeps(db: Database) -> dict[int, str]:
-    """Each unfinished sweep, with the code version that its runs require."""
+def active_sweeps(db: Database) -> list[tuple[int, str, int]]:
+    """Each unfinished sweep's id, the code version that its runs require, and their number."""
     with db.direct.cursor() as cursor:
-        return dict(db.direct.execute(cursor, ACTIVE, {}).fetchall())
+        return list(db.direct.execute(cursor, ACTIVE, {}).fetchall())
 
 
 def assignment(db: Database, sweep_id: int) -> Assignment | None:
     own = definitions.c
-    query = select(sweeps.c.owner, own.controls, own.lanes, own.runs_per_problem).join(definitions)
+    query = select(sweeps.c.owner, sweeps.c.total, own.controls, own.lanes).join(definitions)
     used = select(dataset_uses.c.reference, datasets.c.digest).join(datasets)
     with db.connect() as connection:
         digests = connection.execute(used.where(dataset_uses.c.sweep_id == sweep_id)).all()
@@ -80,7 +83,7 @@ def assignment(db: Database, sweep_id: int) -> Assignment | None:
         owner=row.owner,
         controls=Controls.model_validate(row.controls),
         lanes=[Lane(*lane) for lane in row.lanes],
-        runs_per_problem=row.runs_per_problem,
+        total=row.total,
         dataset_digests={use.reference: use.digest for use in digests},
     )
 
@@ -91,15 +94,15 @@ def _claim_statement() -> Any:
     A slot takes the next run of the problem it has, else one of a problem past all that are
     being run, else any. Both databases evaluate COALESCE lazily, so one row is locked.
     """
-    block = bindparam("runs_per_problem", type_=Integer)
 
     def first_pending(*conditions: Any) -> Any:
         first = PENDING.where(*conditions).limit(literal_column("1"))
         first = first.with_for_update(skip_locked=True)
         return first.correlate(None).scalar_subquery()
 
-    furthest = select(func.max(runs.c.ordinal)).where(THIS_SWEEP, in_state(RunState.RUNNING))
-    untouched = (furthest.correlate(None).scalar_subquery() // block + 1) * block
+    running = select(runs.c.problem_end).where(THIS_SWEEP, in_state(RunState.RUNNING))
+    furthest = running.order_by(runs.c.ordinal.desc()).limit(literal_column("1"))
+    untouched = furthest.correlate(None).scalar_subquery()
     chosen = func.coalesce(
         first_pending(runs.c.ordinal >= bindparam("start"), runs.c.ordinal < bindparam("stop")),
         first_pending(runs.c.ordinal >= untouched),
@@ -115,7 +118,7 @@ def _claim_statement() -> Any:
             lease_until=Now() + bindparam("lease_seconds"),
             deadline=Now() + bindparam("run_seconds"),
         )
-        .returning(runs.c.id, runs.c.attempt, runs.c.ordinal, *runs.c[FACTOR_NAMES])
+        .returning(*runs.c["id", "attempt", "ordinal", "problem_end"], *runs.c[FACTOR_NAMES])
     )
 
 
@@ -127,19 +130,17 @@ def claim(
     sweep: Assignment,
     lane: int,
     *,
-    after: int | None,
+    after: Claim | None,
     worker_id: str,
     lease_seconds: float,
     run_seconds: float,
 ) -> Claim | None:
-    """Take a pending run of this lane. `after` is the ordinal that this slot took last."""
-    block = sweep.runs_per_problem
+    """Take a pending run of this lane. `after` is this slot's last claim in the sweep."""
     parameters = {
         "sweep": sweep.id,
         "in_lane": lane,
-        "runs_per_problem": block,
-        "start": 0 if after is None else after + 1,
-        "stop": 0 if after is None else (after // block + 1) * block,
+        "start": 0 if after is None else after.ordinal + 1,
+        "stop": 0 if after is None else after.problem_end,
         "worker": worker_id,
         "lease_seconds": lease_seconds,
         "run_seconds": run_seconds,
@@ -149,10 +150,9 @@ def claim(
         rows = db.direct.execute(cursor, CLAIM, parameters).fetchall()
     if not rows:
         return None
-    run_id, attempt, ordinal, *values = rows[0]
-    factors = dict(zip(FACTOR_NAMES, values, strict=True))
-    factors["optimizer_options"] = json.loads(factors["optimizer_options"])
-    return Claim(run_id, attempt, ordinal, sweep, Factors.model_validate(factors))
+    run_id, attempt, ordinal, problem_end, *values = rows[0]
+    factors = Factors.model_validate(decode_fields(dict(zip(FACTOR_NAMES, values, strict=True))))
+    return Claim(run_id, attempt, ordinal, problem_end, sweep, factors)
 
 
 def count_pending(connection: Connection, sweep_id: int, lane: int, most: int = 1) -> int:

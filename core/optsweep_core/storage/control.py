@@ -4,19 +4,22 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, select, update
 
-from optsweep_core.domain.runs import RunState
+from optsweep_core.domain.runs.records import RunState
 from optsweep_core.storage.chunks import chunks
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import (
     ARRIVING,
     IS_LISTED,
     LEAVING,
+    OPEN,
+    SUSPENDED,
     dataset_uses,
     definitions,
     in_state,
     running_in,
     runs,
     sweeps,
+    variants,
 )
 from optsweep_core.version import code_version
 
@@ -24,7 +27,8 @@ CHUNK = 5000
 COUNTERS = ("done", "failed", "cancelled", "reused")
 
 _counts = {name: sweeps.c[name] + bindparam(f"more_{name}") for name in COUNTERS}
-_ended = _counts["done"] + _counts["failed"] + _counts["cancelled"] == sweeps.c.total
+_all_runs_ended = _counts["done"] + _counts["failed"] + _counts["cancelled"] == sweeps.c.total
+_ended = _all_runs_ended & (sweeps.c.admission != OPEN)
 TALLY = (
     update(sweeps)
     .where(sweeps.c.id == bindparam("sweep"))
@@ -43,6 +47,7 @@ def tally_values(sweep_id: int, **changes: int) -> dict[str, int]:
 
 def cancel(db: Database, sweep_id: int) -> None:
     """A worker finds that it no longer holds its run, and stops at the next step."""
+    _change_admission(db, sweep_id, OPEN, SUSPENDED)
     unfinished = runs.c.state.in_([RunState.PENDING, RunState.RUNNING])
     for chunk in _chunks(db, sweep_id):
         with db.transaction() as connection:
@@ -66,6 +71,15 @@ def retry(db: Database, sweep_id: int) -> None:
                 changes[state.value] = -result.rowcount
             if any(changes.values()):
                 tally(connection, sweep_id, **changes)
+    # Only now, or the search would take the cancelled runs for the end of its round.
+    _change_admission(db, sweep_id, SUSPENDED, OPEN)
+
+
+def _change_admission(db: Database, sweep_id: int, old: str, new: str) -> None:
+    this = update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.admission == old)
+    with db.transaction() as connection:
+        if connection.execute(this.values(admission=new)).rowcount:
+            tally(connection, sweep_id)
 
 
 def adopt_unfinished(db: Database) -> None:
@@ -100,7 +114,7 @@ def purge(db: Database, stalled_seconds: float) -> bool:
         if connection.execute(runs.delete().where(runs.c.id.in_(some))).rowcount:
             return True
     with db.transaction() as connection:
-        for table in (dataset_uses, definitions):
+        for table in (dataset_uses, definitions, variants):
             connection.execute(table.delete().where(table.c.sweep_id == sweep_id))
         connection.execute(sweeps.delete().where(sweeps.c.id == sweep_id))
     return True

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import exc, insert, select, tuple_, update
 
-from optsweep_core.domain.datasets import Dataset, DatasetInfo, DatasetPage
 from optsweep_core.domain.errors import Conflict, NotFound, Unavailable, nearest, shown
+from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import dataset_chunks, dataset_uses, datasets
 

@@ -1,48 +1,52 @@
-"""Accepts a sweep: it appears whole or not at all."""
+"""Accepts a sweep, which appears whole or not at all, and the later rounds of its search."""
 
 import itertools
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import exc, insert, select, update
+from sqlalchemy import Connection, exc, func, insert, select, update
 
 from optsweep_core.domain.errors import Conflict, Invalid, Unavailable
-from optsweep_core.domain.factors import PROBLEM_FACTORS
-from optsweep_core.domain.grid import Grid, Method
-from optsweep_core.domain.scheduling import Lane
-from optsweep_core.domain.spec import Spec
+from optsweep_core.domain.specs.factors import SHARED_FACTORS
+from optsweep_core.domain.specs.grid import Method, ModelChoice, varied_names
+from optsweep_core.planning.lanes import Round
+from optsweep_core.planning.spec import Spec
 from optsweep_core.storage import control
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import (
     ARRIVING,
+    IS_LISTED,
     LISTED,
+    OPEN,
+    SEALED,
     dataset_uses,
     datasets,
     definitions,
     runs,
     sweeps,
+    variants,
 )
+from optsweep_core.storage.variants import read_variants
 from optsweep_core.version import code_version
 
-COLUMNS = ("sweep_id", "ordinal", "lane", *PROBLEM_FACTORS, *Method._fields)
-
-LanesOf = Callable[[dict[str, Any]], list[int]]
-"""Gives, for one problem, the lane of its run under each of the grid's methods."""
+COLUMNS = (
+    *("sweep_id", "ordinal", "problem_end", "lane"),
+    *(*SHARED_FACTORS, *ModelChoice._fields, *Method._fields),
+)
+MOST_LEVELS = 100
 
 
 def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
     """The sweep that this owner has already submitted under this idempotency key."""
-    query = select(sweeps.c.id, *definitions.c["controls", "layout"]).join(definitions)
+    query = select(sweeps.c.id, definitions.c.spec).join(definitions)
     with db.connect() as connection:
         earlier = connection.execute(
             query.where(sweeps.c.owner == owner, sweeps.c.idempotency_key == key)
         ).first()
     if earlier is None:
         return None
-    # The same runs are the same spec, however it was spelled when it was stored.
-    meaning = json.loads(json.dumps([spec.controls.model_dump(), spec.grid.layout()]))
-    if [earlier.controls, earlier.layout] != meaning:
+    if not spec.means(earlier.spec):
         cause = f"it was used for sweep {earlier.id}, with another spec"
         raise Invalid(cause, field="Idempotency-Key", fix="Use a new key for a new sweep")
     return int(earlier.id)
@@ -51,19 +55,18 @@ def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
 def accept(
     db: Database,
     spec: Spec,
+    first: Round,
     *,
     owner: str,
-    lanes: list[Lane],
-    lanes_of: LanesOf,
     dataset_ids: Mapping[str, str],
     key: str | None = None,
 ) -> int:
     """Runs go in by chunks, so that a large sweep never blocks a lease's renewal."""
-    sweep_id = _open(db, spec, owner, lanes, dataset_ids)
+    sweep_id = _create_hidden(db, spec, first, owner, dataset_ids)
     arriving = update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.visibility == ARRIVING)
-    rows, left = _rows(sweep_id, spec.grid, lanes_of), spec.grid.total
+    left = first.total
     try:
-        while chunk := list(itertools.islice(rows, control.CHUNK)):
+        for chunk in _row_chunks(sweep_id, first, 0):
             left -= len(chunk)
             reveal = {} if left else {"visibility": LISTED, "idempotency_key": key}
             with db.transaction() as connection:
@@ -79,28 +82,50 @@ def accept(
     return sweep_id
 
 
-def _open(
-    db: Database, spec: Spec, owner: str, lanes: list[Lane], dataset_ids: Mapping[str, str]
+def add_round(db: Database, sweep_id: int, revision: int, added: Round) -> bool:
+    """Add these runs to an open sweep, all or none. An empty round seals the sweep.
+
+    `revision` is the sweep's when the round was chosen. If anything has happened since, as when
+    another server added the same round, this does nothing and returns False.
+    """
+    unchanged = update(sweeps).where(
+        sweeps.c.id == sweep_id,
+        IS_LISTED,
+        sweeps.c.admission == OPEN,
+        sweeps.c.revision == revision,
+    )
+    grown = unchanged.values(
+        total=sweeps.c.total + added.total, admission=OPEN if added.total else SEALED
+    )
+    with db.transaction() as connection:
+        if (total := connection.scalar(grown.returning(sweeps.c.total))) is None:
+            return False
+        _describe_runs(connection, sweep_id, added)
+        for chunk in _row_chunks(sweep_id, added, total - added.total):
+            db.insert_rows(connection, runs, COLUMNS, chunk)
+        control.tally(connection, sweep_id)
+    return True
+
+
+def _create_hidden(
+    db: Database, spec: Spec, first: Round, owner: str, dataset_ids: Mapping[str, str]
 ) -> int:
     hidden = insert(sweeps).values(
         owner=owner,
         visibility=ARRIVING,
+        admission=OPEN if spec.search.adaptive else SEALED,
         code_version=code_version(),
-        total=spec.grid.total,
+        total=first.total,
         created_at=Now(),
         touched_at=Now(),
     )
-    definition = {
-        "controls": spec.controls.model_dump(),
-        "varied": spec.grid.varied(),
-        "lanes": lanes,
-        "runs_per_problem": len(spec.grid.methods),
-        "spec": spec.document,
-        "layout": spec.grid.layout(),
-    }
+    definition = insert(definitions).values(
+        controls=spec.controls.model_dump(), spec=spec.document, varied=[], lanes=[], levels={}
+    )
     with db.transaction() as connection:
         sweep_id: int = connection.execute(hidden.returning(sweeps.c.id)).scalar_one()
-        connection.execute(insert(definitions), {"sweep_id": sweep_id, **definition})
+        connection.execute(definition.values(sweep_id=sweep_id))
+        _describe_runs(connection, sweep_id, first)
         for reference, dataset_id in dataset_ids.items():
             named = select(datasets.c.name).where(datasets.c.id == dataset_id)
             if connection.scalar(named.with_for_update(read=True)) is None:
@@ -110,12 +135,47 @@ def _open(
     return sweep_id
 
 
-def _rows(sweep_id: int, grid: Grid, lanes_of: LanesOf) -> Iterator[tuple[Any, ...]]:
-    variants = {method.optimizer: method.optimizer_options for method in grid.methods}
-    options = {label: json.dumps(values) for label, values in variants.items()}
-    methods = [(*method[:-1], options[method.optimizer]) for method in grid.methods]
-    ordinals = itertools.count()
-    for problem in grid.problems():
-        values = [problem[name] for name in PROBLEM_FACTORS]
-        for method, lane in zip(methods, lanes_of(problem), strict=True):
-            yield (sweep_id, next(ordinals), lane, *values, *method)
+def _describe_runs(connection: Connection, sweep_id: int, added: Round) -> None:
+    """Bring the sweep's levels, variants and lanes up to date with these runs."""
+    own = definitions.c.sweep_id == sweep_id
+    levels = connection.execute(select(definitions.c.levels).where(own)).scalar_one()
+    known = read_variants(connection, sweep_id)
+    seen, new = {(one.factor, one.label, *one.options.items()) for one in known}, []
+    for grid in added.grids:
+        for name, values in grid.factor_levels().items():
+            merged = dict.fromkeys([*levels.get(name, ()), *values[:MOST_LEVELS]])
+            levels[name] = list(merged)[:MOST_LEVELS]
+        for one in grid.variants():
+            if (key := (one.factor, one.label, *one.options.items())) not in seen:
+                seen.add(key)
+                new.append(one)
+
+    if new:
+        last = select(func.max(variants.c.position)).where(variants.c.sweep_id == sweep_id)
+        rows = [
+            one._asdict() | {"position": position, "options": json.dumps(one.options)}
+            for position, one in enumerate(new, (connection.scalar(last) or 0) + 1)
+        ]
+        connection.execute(insert(variants).values(sweep_id=sweep_id), rows)
+    varied = varied_names(levels, [*known, *new])
+    changed = update(definitions).where(own)
+    connection.execute(changed.values(levels=levels, varied=varied, lanes=added.lanes))
+
+
+def _row_chunks(sweep_id: int, added: Round, first_ordinal: int) -> Iterator[list[tuple[Any, ...]]]:
+    rows = _rows(sweep_id, added, first_ordinal)
+    return map(list, itertools.batched(rows, control.CHUNK, strict=False))
+
+
+def _rows(sweep_id: int, added: Round, ordinal: int) -> Iterator[tuple[Any, ...]]:
+    for number, grid in enumerate(added.grids):
+        labelled = {method.optimizer: method.optimizer_options for method in grid.methods}
+        options = {label: json.dumps(values) for label, values in labelled.items()}
+        methods = [(*method[:-1], options[method.optimizer]) for method in grid.methods]
+        models = [(*model[:-1], json.dumps(model.model_options)) for model in grid.models]
+        for shared in grid.shared_points():
+            for model, lanes in zip(models, added.lanes_of(number, shared), strict=True):
+                problem, end = (*shared.values(), *model), ordinal + len(methods)
+                for method, lane in zip(methods, lanes, strict=True):
+                    yield (sweep_id, ordinal, end, lane, *problem, *method)
+                    ordinal += 1

@@ -4,7 +4,7 @@ import secrets
 
 from sqlalchemy import bindparam, insert, select
 
-from optsweep_core.domain.users import User
+from optsweep_core.domain.service.users import User
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import sessions, tokens
 from optsweep_core.storage.tokens import VALID, digest_of

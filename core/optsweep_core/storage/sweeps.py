@@ -6,14 +6,17 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, func, select
 
 from optsweep_core.domain.errors import NotFound
-from optsweep_core.domain.replies import Counts, Sweep, SweepPage
-from optsweep_core.domain.runs import RunState
-from optsweep_core.domain.scheduling import Lane, why_unserved
+from optsweep_core.domain.runs.records import RunState
+from optsweep_core.domain.runs.scheduling import Lane, why_unserved
+from optsweep_core.domain.service.replies import Counts, Sweep, SweepPage
 from optsweep_core.storage.claims import count_pending
 from optsweep_core.storage.database import Database
 from optsweep_core.storage.tables import (
     IS_ACTIVE,
     IS_LISTED,
+    OPEN,
+    SEALED,
+    SUSPENDED,
     definitions,
     in_state,
     running_in,
@@ -58,6 +61,13 @@ def still_active(db: Database, ids: Collection[int]) -> set[int]:
         return set(connection.scalars(STILL_ACTIVE, {"ids": list(ids)}))
 
 
+def open_sweeps(db: Database) -> list[int]:
+    """Those to which a search may still add runs."""
+    with db.connect() as connection:
+        query = select(sweeps.c.id).where(IS_ACTIVE, sweeps.c.admission == OPEN)
+        return list(connection.scalars(query))
+
+
 def page(db: Database, limit: int, cursor: int | None, owner: str | None = None) -> SweepPage:
     """Newest first."""
     query = LISTED.order_by(sweeps.c.id.desc()).limit(limit + 1)
@@ -90,11 +100,11 @@ def _counts(row: Any) -> Counts:
     )
 
 
-def _state(counts: Counts) -> RunState:
-    if counts.pending or counts.running:
+def _state(counts: Counts, admission: str) -> RunState:
+    if counts.pending or counts.running or admission == OPEN:
         begun = counts.running or counts.done or counts.failed
         return RunState.RUNNING if begun else RunState.PENDING
-    if counts.cancelled:
+    if counts.cancelled or admission == SUSPENDED:
         return RunState.CANCELLED
     return RunState.FAILED if counts.failed else RunState.DONE
 
@@ -116,7 +126,8 @@ def _build(connection: Connection, rows: Collection[Any]) -> list[Sweep]:
                 **row._mapping,
                 "name": row.controls["name"],
                 "counts": (counts := _counts(row)),
-                "state": _state(counts),
+                "state": _state(counts, row.admission),
+                "sealed": row.admission == SEALED,
                 "blocked": blocked(row) if counts.pending else None,
             }
         )

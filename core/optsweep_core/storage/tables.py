@@ -22,8 +22,8 @@ from sqlalchemy import (
     text,
 )
 
-from optsweep_core.domain.factors import Factors
-from optsweep_core.domain.runs import Result, RunState
+from optsweep_core.domain.runs.records import Result, RunState
+from optsweep_core.domain.specs.factors import Factors
 
 metadata = MetaData(
     naming_convention={
@@ -40,6 +40,10 @@ SQL_TYPES: dict[Any, Any] = {bool: Boolean, int: BigInteger, float: Double}
 
 # A sweep is hidden while its runs are inserted, and again while they are deleted.
 ARRIVING, LISTED, LEAVING = "arriving", "listed", "leaving"
+# A search adds runs to a sweep while it is open. A cancel suspends that, until a retry.
+OPEN, SUSPENDED, SEALED = "open", "suspended", "sealed"
+# Traces that were stored before they carried their columns' names have these.
+FIRST_TRACE_COLUMNS = "step,loss,gradient_norm,data_passes,relative_gap"
 
 
 def _columns(model: type[BaseModel]) -> list[Column[Any]]:
@@ -71,19 +75,31 @@ sweeps = Table(
     *_required(created_at=Double, touched_at=Double),
     Column("finished_at", Double),
     Column("idempotency_key", Text),
+    Column("admission", Text, nullable=False, server_default=SEALED),
     UniqueConstraint("owner", "idempotency_key"),
     _partial("ix_sweeps_active", "id", where="finished_at IS NULL"),
     _partial("ix_sweeps_hidden", "id", where=f"visibility <> '{LISTED}'"),
     sqlite_autoincrement=True,
 )
 
-# What never changes is kept apart from the counters, whose row every finish rewrites.
+# What only changes with new runs is kept apart from the counters, which every finish rewrites.
 definitions = Table(
     "definitions",
     metadata,
     Column("sweep_id", Id, ForeignKey("sweeps.id"), primary_key=True),
-    *_required(controls=JSON, varied=JSON, lanes=JSON, runs_per_problem=Integer, spec=JSON),
-    *_required(layout=JSON),
+    *_required(controls=JSON, varied=JSON, lanes=JSON, spec=JSON),
+    # The first few values that each factor takes in the runs, so that no page need search them.
+    Column("levels", JSON),
+)
+
+# Each optimizer and model of a sweep's runs, with its options as the same JSON text that they hold.
+variants = Table(
+    "variants",
+    metadata,
+    Column("sweep_id", Id, ForeignKey("sweeps.id"), primary_key=True),
+    Column("factor", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    *_required(label=Text, name=Text, options=Text),
 )
 
 runs = Table(
@@ -92,6 +108,8 @@ runs = Table(
     Column("id", Id, primary_key=True),
     Column("sweep_id", Id, ForeignKey("sweeps.id"), nullable=False),
     *_required(ordinal=Integer, lane=Integer),
+    # The runs of one problem have consecutive ordinals. This is the one after their last.
+    *_counters("problem_end"),
     Column("state", Text, nullable=False, server_default=RunState.PENDING.value),
     # `attempt` only ever rises, which fences off stale finishes. `strikes` counts lost leases.
     *_counters("attempt", "strikes"),
@@ -118,7 +136,9 @@ traces = Table(
     Column("run_id", Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
     *_required(worker=Text, threads=Integer, versions=JSON),
     Column("task_id", Text),
+    # A row of little-endian doubles for each point, and the names of those, between commas.
     *_required(points=LargeBinary),
+    Column("column_names", Text, nullable=False, server_default=FIRST_TRACE_COLUMNS),
 )
 
 workers = Table(

@@ -6,8 +6,8 @@ import secrets
 from sqlalchemy import Text, bindparam, cast, insert, select, update
 
 from optsweep_core.domain.errors import NotFound, shown
-from optsweep_core.domain.fields import Rule
-from optsweep_core.domain.users import Token, User
+from optsweep_core.domain.service.users import Token, User
+from optsweep_core.domain.values import Rule
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import tokens
 

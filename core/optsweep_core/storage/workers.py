@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from optsweep_core.domain.optimizers import OptimizerInfo
-from optsweep_core.domain.replies import Worker
-from optsweep_core.domain.runs import RunState
-from optsweep_core.domain.scheduling import Offer, device_kind
+from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.runs.records import RunState
+from optsweep_core.domain.runs.scheduling import Offer, device_kind
+from optsweep_core.domain.service.replies import Worker
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.tables import in_state, runs, workers
 
@@ -38,6 +38,13 @@ def vouch(db: Database, worker_id: str, lease_seconds: float) -> float | None:
             return seen_at
         connection.execute(update(workers).where(this).values(alive_until=until))
     return None
+
+
+def assign_pool(db: Database, pool: str, sweep_id: int) -> None:
+    """Note which sweep a private pool now serves, so that no other counts on its slots."""
+    with db.connect() as connection:
+        own = update(workers).where(workers.c.private_to == pool)
+        connection.execute(own.values(only_sweep=sweep_id))
 
 
 def retire(db: Database, worker_id: str) -> None:

@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optsweep_core.data.arrays import Array
-from optsweep_core.domain.outcomes import Yardstick
-from optsweep_core.domain.runs import StopReason
-from optsweep_core.training.optimizers.base import Optimizer
+from optsweep_core.domain.runs.outcomes import OutcomeRule
+from optsweep_core.domain.runs.records import StopReason
+from optsweep_core.interrupts import stop_if_asked
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.optimizers.base import Optimizer, Schedule
+from optsweep_core.optimizers.state import State
+from optsweep_core.training.recorder import Recorder
 
 
-class Record(NamedTuple):
+class History(NamedTuple):
     """A run at each step from 0 on. Passes and seconds are what it took to get there."""
 
     losses: Array
@@ -25,40 +28,50 @@ class Record(NamedTuple):
     """After the last step."""
 
 
-def train(
-    optimizer: Optimizer, steps: int, stop_by: Callable[[float], Yardstick] | None = None
-) -> Record:
-    """Each point is evaluated for the record. An optimizer that uses that evaluation pays for it.
+def train[S: State](
+    optimizer: Optimizer[S],
+    state: S,
+    schedule: Schedule,
+    steps: int,
+    *,
+    stop_by: Callable[[float], OutcomeRule] | None = None,
+    recorder: Recorder | None = None,
+) -> History:
+    """Each point is evaluated for the trace. An optimizer that uses that is charged for it.
 
-    `stop_by` makes a yardstick from the first loss, whose tolerance ends the run.
+    `stop_by` makes a rule from the first loss, whose tolerance then ends the run.
     """
     oracle, problem = optimizer.oracle, optimizer.oracle.problem
     clock, norm, evaluate = oracle.clock, problem.device.norm, problem.evaluate
-    points, reason, paid_for = array("d"), StopReason.STEPS, None
-    yardstick: Yardstick | None = None
-    for remaining in range(steps, -1, -1):
-        oracle.checkpoint()
-        weights = optimizer.answer()
+    points, already_charged = array("d"), None
+    rule: OutcomeRule | None = None
+    for step in range(steps + 1):
+        stop_if_asked()
+        weights = optimizer.scored_point(state)
         began = clock()
-        here = paid_for or evaluate(weights)
+        here = already_charged or evaluate(weights)
         oracle.record_seconds = clock() - began
         loss, gradient_norm = float(here[0]), float(norm(here[1]))
         points.fromlist([loss, gradient_norm, oracle.rows_read, oracle.seconds])
+
+        if stop_by is not None and rule is None:
+            rule = stop_by(loss)
+        reason = StopReason.STEPS if step == steps else None
         if not (isfinite(loss) and isfinite(gradient_norm)):
             reason = StopReason.NON_FINITE
+        elif rule is not None and rule.reached(loss):
+            reason = StopReason.TOLERANCE
+        if recorder is not None:
+            recorder.visit(step, weights, reason)
+        if reason is not None:
             break
-        if stop_by is not None:
-            yardstick = yardstick or stop_by(loss)
-            if yardstick.reached(np.float64(loss)):
-                reason = StopReason.TOLERANCE
-                break
-        if not remaining:
-            break
-        if paid_for is None and optimizer.uses_evaluation:
-            oracle.charge_pass(oracle.record_seconds)
+
+        if already_charged is None and optimizer.uses_evaluation:
+            oracle.charge_record()
         began = clock()
-        paid_for = optimizer.step(here)
+        already_charged = optimizer.step(state, here, schedule)
         oracle.seconds += clock() - began
+    assert reason is not None
     losses, gradient_norms, rows_read, elapsed = np.frombuffer(points).reshape(-1, 4).T
     passes = rows_read / problem.n_samples
-    return Record(losses, gradient_norms, passes, elapsed, reason, problem.device.get(weights))
+    return History(losses, gradient_norms, passes, elapsed, reason, problem.device.get(weights))

@@ -1,4 +1,4 @@
-"""Turns a run's record into its measures and its trace."""
+"""Turns a run's history into its measures and its trace."""
 
 import math
 from typing import Any
@@ -6,58 +6,70 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
-from optsweep_core.data.arrays import Array
-from optsweep_core.domain.outcomes import Yardstick
-from optsweep_core.domain.runs import TRACE_COLUMNS, TRACE_POINTS, Outcome, StopReason
-from optsweep_core.training.loop import Record
+from optsweep_core.domain.runs.outcomes import OutcomeRule
+from optsweep_core.domain.runs.records import TRACE_POINTS, Outcome, StopReason
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.linalg.tables import named_columns
+from optsweep_core.training.loop import History
+from optsweep_core.training.recorder import Recorder
 
 
-def measures(
-    record: Record, yardstick: Yardstick, stable: bool | None
-) -> tuple[dict[str, Any], Array]:
-    """The fields of `Result` that follow from the record, and the trace."""
-    losses, norms = record.losses, record.gradient_norms
-    steps, gaps = len(losses) - 1, yardstick.gap(losses)
+def measures(history: History, rule: OutcomeRule, stable: bool | None) -> dict[str, Any]:
+    """The fields of `Result` that follow from the history."""
+    losses, norms = history.losses, history.gradient_norms
+    steps, gaps = len(losses) - 1, rule.gap(losses)
     earlier = losses[steps - math.ceil(steps / 5)]
-    outcome = yardstick.outcome(losses[-1], norms[-1], earlier, stable)
-    reached = yardstick.reached(losses)
+    outcome = rule.outcome(losses[-1], norms[-1], earlier, stable)
+    reached = rule.reached(losses)
     first = reached.argmax()
     arrived = reached[first] and outcome is not Outcome.DIVERGED
     fields = {
         "outcome": outcome,
-        "stop_reason": record.stop_reason,
+        "stop_reason": history.stop_reason,
         "steps_taken": steps,
         "initial_loss": losses[0],
         "final_loss": losses[-1],
-        "optimal_loss": yardstick.optimal_loss,
-        "baseline_loss": yardstick.baseline_loss,
+        "optimal_loss": rule.optimal_loss,
+        "baseline_loss": rule.baseline_loss,
         "relative_gap": gaps[-1],
         "oscillation": _oscillation(losses),
         "mean_gradient_norm": (norms / len(norms)).sum(),
         "final_gradient_norm": norms[-1],
-        "data_passes": record.passes[-1],
-        "passes_to_tolerance": record.passes[first] if arrived else None,
-        "seconds": record.seconds[-1],
-        "seconds_to_tolerance": record.seconds[first] if arrived else None,
+        "data_passes": history.passes[-1],
+        "passes_to_tolerance": history.passes[first] if arrived else None,
+        "seconds": history.seconds[-1],
+        "seconds_to_tolerance": history.seconds[first] if arrived else None,
     }
-    if record.stop_reason is StopReason.NON_FINITE:
-        fields["note"] = f"The {_mishap(record)} in {yardstick.dtype} at step {steps}."
+    if history.stop_reason is StopReason.NON_FINITE:
+        fields["note"] = f"The {_mishap(history)} in {rule.dtype} at step {steps}."
+    return fields
+
+
+def trace_of(history: History, rule: OutcomeRule, recorder: Recorder | None) -> Array:
+    """A structured array, with a field for each column. A long run's is thinned."""
+    count = len(history.losses)
     columns = {
-        "step": np.arange(steps + 1.0),
-        "loss": losses,
-        "gradient_norm": norms,
-        "data_passes": record.passes,
-        "relative_gap": gaps,
+        "step": np.arange(float(count)),
+        "loss": history.losses,
+        "gradient_norm": history.gradient_norms,
+        "data_passes": history.passes,
+        "relative_gap": rule.gap(history.losses),
     }
-    trace = np.array([columns[name] for name in TRACE_COLUMNS]).T
-    return fields, np.ascontiguousarray(trace[_kept(steps)] if steps >= TRACE_POINTS else trace)
+    recorded = np.array(recorder.steps if recorder else [], int)
+    for name, values in recorder.values.items() if recorder else ():
+        columns[name] = np.full(count, np.nan)
+        columns[name][recorded] = values
+    if count > TRACE_POINTS:
+        kept = _kept_steps(count - 1, recorded)
+        columns = {name: values[kept] for name, values in columns.items()}
+    return named_columns(columns)
 
 
-def _mishap(record: Record) -> str:
+def _mishap(history: History) -> str:
     """An overflowing sum is infinite or NaN by the order of its terms, so the weights decide."""
-    if np.isnan(record.weights).any():
+    if np.isnan(history.weights).any():
         return "weights became NaN"
-    return "gradient overflowed" if math.isfinite(record.losses[-1]) else "loss overflowed"
+    return "gradient overflowed" if math.isfinite(history.losses[-1]) else "loss overflowed"
 
 
 def _oscillation(losses: Array) -> float | None:
@@ -69,8 +81,13 @@ def _oscillation(losses: Array) -> float | None:
     return float(dnrm2(centred / math.sqrt(steps)))
 
 
-def _kept(steps: int) -> Array:
-    """Every early step, where most happens, and then even strides to the last."""
-    early = TRACE_POINTS // 10
-    later = np.linspace(early, steps, TRACE_POINTS - early).round()
-    return np.concatenate([np.arange(early), later.astype(int)])
+def _kept_steps(last: int, recorded: Array) -> Array:
+    """Every early step, where most happens, and then even strides to the last.
+
+    Up to half of the points go to steps at which further metrics were taken.
+    """
+    early, room = TRACE_POINTS // 10, TRACE_POINTS // 2
+    if len(recorded) > room:
+        recorded = recorded[np.linspace(0, len(recorded) - 1, room).round().astype(int)]
+    later = np.linspace(early, last, TRACE_POINTS - early - len(recorded)).round().astype(int)
+    return np.unique(np.concatenate([np.arange(early), later, recorded]))

@@ -102,13 +102,13 @@ def script_of(factors):
     return Path(os.environ["SCRIPTS"], str(factors.seed))
 
 
-def scripted_execute(self, factors, **options):
-    if (script := script_of(factors)).exists():
+def scripted_execute(self, given, should_stop):
+    if (script := script_of(given.factors)).exists():
         with script.open() as gate:
             action = globals().get(gate.read(), lambda *_: None)
             script.with_suffix(f".{os.getpid()}").touch()
-            action(gate, options["should_stop"])
-    return execute(self, factors, **options)
+            action(gate, should_stop)
+    return execute(self, given, should_stop)
 
 
 def scripted_claim(*arguments, **options):
@@ -120,7 +120,7 @@ def scripted_claim(*arguments, **options):
     return taken
 
 
-if any("local_process" in word or "spawn_main" in word for word in sys.orig_argv):
+if any("local.process" in word or "spawn_main" in word for word in sys.orig_argv):
     from unittest.mock import patch
 
     from sqlalchemy.exc import OperationalError

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from optsweep_api.dashboard.rendering import page, redirect
 from optsweep_api.dependencies import Caller, Shared
 from optsweep_api.routes import datasets as api
-from optsweep_core.domain.datasets import UploadOptions
+from optsweep_core.domain.service.datasets import UploadOptions
 from optsweep_core.storage.datasets import CURSOR_PATTERN
 
 router = APIRouter()

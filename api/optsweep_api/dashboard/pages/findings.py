@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from optsweep_api import summaries
 from optsweep_api.dashboard.pages.sweeps import sweep_page
-from optsweep_api.dashboard.view import View, filter_controls
+from optsweep_api.dashboard.view import PageQuery, filter_controls
 from optsweep_api.dependencies import Shared
 from optsweep_api.problems import describe
 from optsweep_api.routes.summaries import MEDIA_TYPES
@@ -18,8 +18,9 @@ from optsweep_api.services import Services
 from optsweep_core.analysis import registry
 from optsweep_core.analysis.query import RULES
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.replies import Problem, SummaryInfo, Sweep
+from optsweep_core.domain.service.replies import Column, ProblemDocument, SummaryInfo, Sweep
+from optsweep_core.domain.specs.factors import FACTORS
+from optsweep_core.domain.text.cells import format_cell
 
 router = APIRouter()
 
@@ -30,24 +31,26 @@ UNGROUPED = "none"
 
 
 @dataclass(frozen=True)
-class Answer:
+class SummaryCard:
     """The API's reply to one query, cut to what a page shows, or its refusal."""
 
     info: SummaryInfo
-    query: View
+    query: PageQuery
     summary: dict[str, Any] | None = None
-    problem: Problem | None = None
+    problem: ProblemDocument | None = None
 
 
 @router.get("/sweeps/{sweep_id}")
 async def findings(sweep: Stored, request: Request, services: Shared) -> Response:
-    view, infos = View.of(request), registry.summary_infos()
+    view, infos = PageQuery.of(request), registry.summary_infos()
     name = view.get("summary", infos[0].name)
     if not (chosen := [info for info in infos if name in (info.name, EVERY_SUMMARY)]):
         raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, registry.KINDS))
     parameters = {} if name == EVERY_SUMMARY else chosen[0].parameters
+    if name != EVERY_SUMMARY and registry.KINDS[name].takes_metrics:
+        parameters["metric"] += sweep.spec.get("record", [])
     by = _grouping(view)
-    query = View((*view.only("rule", *parameters).pairs, *view.filters.pairs))
+    query = PageQuery((*view.only("rule", *parameters).pairs, *view.filters.pairs))
     if by:
         query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
 
@@ -73,29 +76,29 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
     return await to_thread.run_sync(respond)
 
 
-def _grouping(view: View) -> list[str]:
+def _grouping(view: PageQuery) -> list[str]:
     names = [part.strip() for part in ",".join(view.values("by")).split(",")]
     if names[0] == UNGROUPED:
         return [UNGROUPED]
     return [name for name in dict.fromkeys(names) if name not in ("", UNGROUPED)]
 
 
-async def _ask(services: Services, sweep: Sweep, info: SummaryInfo, query: View) -> Answer:
+async def _ask(
+    services: Services, sweep: Sweep, info: SummaryInfo, query: PageQuery
+) -> SummaryCard:
     try:
         content = await summaries.rendered(services, sweep, info.name, "json", query.pairs)
     except Invalid as error:
-        return Answer(info, query, problem=describe(error))
-    return Answer(info, query, await to_thread.run_sync(_cut, content))
+        return SummaryCard(info, query, problem=describe(error))
+    return SummaryCard(info, query, await to_thread.run_sync(_cut, content))
 
 
 def _cut(content: bytes) -> dict[str, Any]:
-    """The first rows. An interval's ends are shown with their estimate, and get no columns."""
+    """With the cells of its first rows in place of all its rows."""
     summary: dict[str, Any] = json.loads(content)
-    rows = summary["rows"]
-    names = list(rows[0]) if rows else []
-    ends = {f"{name}_{end}" for name in names for end in ("low", "high")}
-    columns = [name for name in names if name not in ends]
-    return summary | {"rows": rows[:ROWS_SHOWN], "total": len(rows), "columns": columns}
+    columns, rows = [Column(**column) for column in summary["columns"]], summary["rows"]
+    cells = [[format_cell(column, row) for column in columns] for row in rows[:ROWS_SHOWN]]
+    return summary | {"rows": cells, "total": len(rows)}
 
 
 def _offered(choices: list[str], sweep: Sweep) -> list[str]:

@@ -6,17 +6,17 @@ from fastapi import APIRouter, Query, Request, Response
 
 from optsweep_api.dashboard.pages.sweeps import sweep_page
 from optsweep_api.dashboard.rendering import page
-from optsweep_api.dashboard.view import View, filter_controls
+from optsweep_api.dashboard.view import PageQuery, filter_controls
 from optsweep_api.dependencies import Id, Shared
 from optsweep_api.problems import describe
 from optsweep_api.routes.sweeps import Stored
 from optsweep_api.services import Services
 from optsweep_core.analysis.registry import FIGURE_FORMATS
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.filters import parse_filters
-from optsweep_core.domain.replies import Sweep
-from optsweep_core.domain.runs import Result
+from optsweep_core.domain.runs.filters import parse_filters
+from optsweep_core.domain.runs.records import Result
+from optsweep_core.domain.service.replies import Sweep
+from optsweep_core.domain.specs.factors import FACTORS
 from optsweep_core.storage import sweeps
 from optsweep_core.storage.selection import Selection, get_run
 
@@ -33,7 +33,7 @@ def list_runs(
     services: Shared,
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> Response:
-    view, table, problem = View.of(request), None, None
+    view, table, problem = PageQuery.of(request), None, None
     try:
         table = _table(services, sweep, view, number)
     except Invalid as error:
@@ -52,7 +52,7 @@ def list_runs(
     )
 
 
-def _table(services: Services, sweep: Sweep, view: View, number: int) -> dict[str, Any]:
+def _table(services: Services, sweep: Sweep, view: PageQuery, number: int) -> dict[str, Any]:
     with services.db.snapshot() as connection:
         selection = Selection(connection, sweep.id, parse_filters(view.filters.pairs))
         total = sum(selection.counts.model_dump().values())

@@ -11,12 +11,12 @@ from optsweep_api.dashboard.pages.sweeps import spec_text
 from optsweep_api.dashboard.rendering import page, redirect
 from optsweep_api.dependencies import Caller, Shared
 from optsweep_api.problems import describe
-from optsweep_api.routes.service import optimizers
+from optsweep_api.routes.service import models, optimizers
 from optsweep_api.services import Services
 from optsweep_core.domain.errors import UserError
-from optsweep_core.domain.factors import CONTROLS, FACTORS
-from optsweep_core.domain.fields import LARGEST_WHOLE
 from optsweep_core.domain.presets import preset_names, preset_text
+from optsweep_core.domain.specs.factors import CONTROLS, FACTORS
+from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage import datasets, sweeps
 
 router = APIRouter()
@@ -98,4 +98,5 @@ def _editor(
         presets=preset_names(),
         keys=FACTORS | CONTROLS,
         optimizers=optimizers(services),
+        models=models(),
     )

@@ -8,14 +8,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
 from optsweep_api.dashboard.rendering import page, redirect
-from optsweep_api.dashboard.view import View
+from optsweep_api.dashboard.view import PageQuery
 from optsweep_api.dependencies import Shared
 from optsweep_api.routes import sweeps as api
 from optsweep_api.services import Services
-from optsweep_core.domain.fields import LARGEST_WHOLE
 from optsweep_core.domain.presets import preset_names
-from optsweep_core.domain.replies import Sweep
-from optsweep_core.domain.runs import Run, RunState
+from optsweep_core.domain.runs.records import Run, RunState
+from optsweep_core.domain.service.replies import Sweep
+from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage.selection import Selection
 
 router = APIRouter()
@@ -32,7 +32,7 @@ def list_sweeps(
     owner: str | None = None,
 ) -> Response:
     found = api.list_sweeps(services, SWEEPS_A_PAGE, cursor, owner or None)
-    view = View.of(request).only("cursor", "owner")
+    view = PageQuery.of(request).only("cursor", "owner")
     return page(request, "sweeps", sweeps=found, view=view, presets=preset_names())
 
 
@@ -58,7 +58,9 @@ def act(
 ) -> Response:
     """Posted to the page that the reader is on, so that they come back to it as it was set."""
     {"cancel": api.cancel, "retry": api.retry, "delete": api.delete}[action](sweep, services)
-    return redirect("/" if action == "delete" else f"{request.scope['path']}{View.of(request)}")
+    return redirect(
+        "/" if action == "delete" else f"{request.scope['path']}{PageQuery.of(request)}"
+    )
 
 
 def sweep_page(
@@ -75,7 +77,7 @@ def sweep_page(
         with services.db.connect() as connection:
             failed = Selection(connection, sweep.id, {"state": [RunState.FAILED]})
             failures = failed.page(FAILURES_SHOWN, None).items
-    view = View.of(request)
+    view = PageQuery.of(request)
     return page(request, template, status, sweep=sweep, failures=failures, view=view, **values)
 
 

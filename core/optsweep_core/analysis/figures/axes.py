@@ -14,7 +14,7 @@ lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.canvas import Crowded
 from optsweep_core.analysis.figures.styles import Look
-from optsweep_core.analysis.labels import number_text, power_text, shortened
+from optsweep_core.domain.text.labels import number_text, power_text, shortened
 
 Side = Literal["x", "y"]
 # How many characters of tick labels fit across the whole figure.

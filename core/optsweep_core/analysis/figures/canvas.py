@@ -12,8 +12,8 @@ lazy from matplotlib.figure import Figure
 
 from optsweep_core.analysis.figures.styles import COLOURS, PLAIN, Style, nth_style, optimizer_styles
 from optsweep_core.analysis.grouping import ordered, parts
-from optsweep_core.analysis.labels import folded, group_text
-from optsweep_core.domain.fields import Scalar
+from optsweep_core.domain.text.labels import folded, group_text
+from optsweep_core.domain.values import Scalar
 
 WIDTH = 7.0
 MOST_PANELS = 24
@@ -113,6 +113,6 @@ def series_and_facets(by: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _level_style(place: int, count: int) -> Style:
-    """Levels of a factor run from dark to light, in colours that no optimizer has."""
+    """CodedFactor of a factor run from dark to light, in colours that no optimizer has."""
     colour = colors.to_hex(colormaps["cividis"](0.9 * place / max(count - 1, 1)))
     return Style(colour, nth_style(place).marker)

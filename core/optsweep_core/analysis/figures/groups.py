@@ -19,7 +19,7 @@ from optsweep_core.analysis.figures.axes import (
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
 from optsweep_core.analysis.grouping import ordered, parts
-from optsweep_core.analysis.labels import axis_title, group_text, level_text, percent
+from optsweep_core.domain.text.labels import axis_title, group_text, level_text, percent
 
 # Places across the whole figure: past the first there is no room for counts, past the second
 # none for series to stand side by side.

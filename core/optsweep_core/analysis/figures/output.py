@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, WIDTH, Canvas, Crowded
 from optsweep_core.analysis.figures.styles import FAINT, INK, RULE
-from optsweep_core.analysis.labels import shortened
+from optsweep_core.domain.text.labels import shortened
 
 DPI = 200
 STYLE: dict[Any, Any] = {

@@ -7,7 +7,7 @@ lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.axes import level_axis
 from optsweep_core.analysis.figures.canvas import Canvas, Crowded
-from optsweep_core.analysis.labels import group_text
+from optsweep_core.domain.text.labels import group_text
 
 MOST_ROWS = 60
 

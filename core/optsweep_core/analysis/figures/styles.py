@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from optsweep_core.analysis.labels import in_catalog_order
+from optsweep_core.analysis.catalog_order import in_catalog_order
+from optsweep_core.optimizers import OPTIMIZERS
 
 # From the colour-blind safe sets of Okabe and Ito, and of Paul Tol.
 COLOURS = (
@@ -23,8 +24,8 @@ COLOURS = (
 MARKERS = "os^Dv<P>hp*d"
 DASHES = ("-", "--", ":", "-.")
 HATCHES = ("", "////", "....", "xxxx")
-# The study's methods keep their colours from one sweep to the next.
-RESERVED = ("sgd", "momentum", "adam", "lbfgs")
+# The first colours are for the optimizers that have a `palette_place`.
+RESERVED = 4
 # From best to worst, blue to red.
 OUTCOME_COLOURS = {
     "converged": "#2B6CA8",
@@ -58,12 +59,14 @@ def nth_style(place: int) -> Style:
 
 def optimizer_styles(labels: Iterable[str]) -> dict[str, Style]:
     order = in_catalog_order(labels)
-    places = {name: place for place, name in enumerate(RESERVED) if name in order}
-    if "torch_lbfgs" in order and "lbfgs" not in order:
-        places["torch_lbfgs"] = RESERVED.index("lbfgs")
+    places: dict[str, int] = {}
+    for label in order:
+        place = OPTIMIZERS[label].palette_place if label in OPTIMIZERS else None
+        if place is not None and place not in places.values():
+            places[label] = place
     taken = set(places.values())
     # Others take a reserved colour only once the rest are used up.
-    first_lap = [*range(len(RESERVED), len(COLOURS)), *range(len(RESERVED))]
+    first_lap = [*range(RESERVED, len(COLOURS)), *range(RESERVED)]
     free = (place for place in (*first_lap, *range(len(COLOURS), len(order))) if place not in taken)
     return {label: nth_style(places[label] if label in places else next(free)) for label in order}
 

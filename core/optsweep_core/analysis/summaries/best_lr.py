@@ -18,10 +18,10 @@ from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas
 from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts
-from optsweep_core.analysis.labels import counted, folded, group_text, listed, sentences
-from optsweep_core.analysis.query import RATE, Finding, Kind, Query
+from optsweep_core.analysis.query import RATE, Finding, Query, SummaryKind
 from optsweep_core.analysis.tuning import RESULTS, at_edge, best_rates, load_for_tuning, rates_tried
 from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.text.labels import counted, folded, group_text, listed, sentences
 
 
 def _find(query: Query) -> Finding:
@@ -154,7 +154,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     )
 
 
-BEST_LR = Kind(
+BEST_LR = SummaryKind(
     "best-lr",
     "Best learning rate",
     "Each optimizer's best rate on each problem, the range that works, and a flag at the edge.",

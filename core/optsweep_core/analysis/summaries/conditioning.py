@@ -7,8 +7,8 @@ import polars as pl
 from optsweep_core.analysis.figures.groups import draw_means
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import counted
-from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.query import Finding, Query, SummaryKind
+from optsweep_core.domain.text.labels import counted
 
 SHAPERS = ("condition_number", "n_samples", "n_features", "dataset", "spectrum")
 # These change the matrix that is measured.
@@ -43,7 +43,7 @@ def _find(query: Query) -> Finding:
     return Finding(by, table, draw)
 
 
-CONDITIONING = Kind(
+CONDITIONING = SummaryKind(
     "conditioning",
     "Measured condition number",
     "The drawn data's condition number, which is far above the requested one where n is near d.",

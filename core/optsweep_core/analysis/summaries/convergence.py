@@ -11,12 +11,11 @@ from optsweep_core.analysis.figures.axes import log_axis, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look, Style
 from optsweep_core.analysis.grouping import grouped, numbered, parts
-from optsweep_core.analysis.labels import group_text, number_text, sentences
-from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.query import Finding, Query, SummaryKind
 from optsweep_core.analysis.tables import finite
 from optsweep_core.analysis.tuning import RATES, compared_runs, comparing_groups, rate_column
-from optsweep_core.domain.fields import AUTO
-from optsweep_core.domain.runs import TRACE_COLUMNS
+from optsweep_core.domain.text.labels import axis_title, group_text, number_text, sentences
+from optsweep_core.domain.values import AUTO
 
 # A choice's column in a trace, and its axis title.
 METRICS = {
@@ -24,8 +23,9 @@ METRICS = {
     "loss": ("loss", "Loss"),
     "gradient_norm": ("gradient_norm", "Gradient norm"),
 }
+# A further metric is only taken at some steps, and these at all of them.
+USUAL_COLUMNS = {column for column, _ in METRICS.values()}
 WORK = {"passes": ("data_passes", "Data passes"), "steps": ("step", "Steps")}
-LOSS = TRACE_COLUMNS.index("loss")
 MOST_GROUPS = 2000
 MOST_POINTS = 64
 # More bands than this in a panel hide one another.
@@ -34,6 +34,11 @@ MOST_BANDS = 6
 RUNAWAY = 1e3
 # Curves go no further than this below their start: the rest is rounding.
 DECADES_SHOWN = 16
+
+
+def column_and_title(metric: str) -> tuple[str, str]:
+    """For a choice of `metric`, which may also be a further metric of the runs."""
+    return METRICS.get(metric) or (metric, axis_title(metric))
 
 
 def _find(query: Query) -> Finding:
@@ -56,12 +61,13 @@ def _find(query: Query) -> Finding:
     curves = [_Curves(count, end) for count, end in groups.select("runs", "budget").rows()]
     members = numbered(runs, groups, by)
     homes = dict(zip(members["id"], members.select("group", "diverged").rows(), strict=True))
-    x, y = (TRACE_COLUMNS.index(name) for name in (WORK[work][0], METRICS[metric][0]))
+    x, (y, _) = WORK[work][0], column_and_title(metric)
     with np.errstate(all="ignore"):
         for run, trace in query.source.traces():
             if home := homes.get(run):
-                curves[home[0]].add(_until_lost(trace) if home[1] else trace, x, y, home[1])
-        points = [curve.quartiles(WORK[work][0]) for curve in curves]
+                group, diverged = home
+                curves[group].add(_until_lost(trace) if diverged else trace, x, y, diverged)
+        points = [curve.quartiles(x) for curve in curves]
 
     places = np.repeat(np.arange(groups.height), [part.height for part in points])
     table = pl.concat(points).with_columns(groups[name][places] for name in (*by, *rate))
@@ -74,7 +80,7 @@ def _find(query: Query) -> Finding:
 
 
 def _until_lost(trace: np.ndarray) -> np.ndarray:
-    loss = trace[:, LOSS]
+    loss = trace["loss"]
     lost = ~(loss <= RUNAWAY * loss[0])
     return trace[: lost.argmax() + 1] if lost.any() else trace
 
@@ -93,13 +99,16 @@ class _Curves:
         self.size = 0
         self.losses: list[float] = []
 
-    def add(self, trace: np.ndarray, x: int, y: int, diverged: bool) -> None:
+    def add(self, trace: np.ndarray, x: str, y: str, diverged: bool) -> None:
         """A point of the grid takes the last value that the run had paid for by then."""
         row = self.values[self.size]
-        row[:] = trace[trace[:, x].searchsorted(self.grid, side="right") - 1, y]
+        work, values = trace[x], trace[y]
+        if y not in USUAL_COLUMNS and (taken := ~np.isnan(values)).any():
+            work, values = work[taken], values[taken]
+        row[:] = values[work.searchsorted(self.grid, side="right") - 1]
         if diverged:
             # It ends on the first point of the grid that it does not pass.
-            last = min(int(self.grid.searchsorted(trace[-1, x])), len(row) - 1)
+            last = min(int(self.grid.searchsorted(trace[x][-1])), len(row) - 1)
             row[last + 1 :] = np.inf
             self.losses.append(self.grid[last])
         self.size += 1
@@ -138,7 +147,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
     # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x.
     logarithmic = ends.max() > 4 * max(np.quantile(ends, 0.25), 8)
 
-    titles = (x_title, METRICS[metric][1])
+    titles = (x_title, column_and_title(metric)[1])
     for panel, rows in canvas.facets(table, facets, titles):
         log_axis(panel, "y", (bottom, top))
         if logarithmic:
@@ -197,10 +206,11 @@ def _draw_curve(
         )
 
 
-CONVERGENCE = Kind(
+CONVERGENCE = SummaryKind(
     "convergence",
     "Convergence",
     "The gap, the loss or the gradient norm against work, as a median with a quartile band.",
     _find,
     {"metric": (AUTO, *METRICS), "x": tuple(WORK)} | RATES,
+    takes_metrics=True,
 )

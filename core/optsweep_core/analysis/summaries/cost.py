@@ -14,9 +14,9 @@ from optsweep_core.analysis.figures.rows import row_labels, row_panels, value_co
 from optsweep_core.analysis.figures.styles import INK, RULE
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import number_text, percent, sentences
-from optsweep_core.analysis.query import CLOCK, Finding, Kind, Query
+from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind
 from optsweep_core.analysis.tuning import RATES, compared_runs, rate_column
+from optsweep_core.domain.text.labels import number_text, percent, sentences
 
 MEASURES = ("gradient_evaluations", "data_passes", "seconds")
 
@@ -77,11 +77,12 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
         canvas.explain(f"Hardware: {table['hardware'][0]}.")
 
 
-COST = Kind(
+COST = SummaryKind(
     "cost",
     "Cost and divergence",
     "Mean gradient evaluations, data passes and seconds a run, beside the divergence rate.",
     _find,
     RATES,
+    {"divergence_rate": "share", "mean_seconds": "seconds"},
     ruled=True,
 )

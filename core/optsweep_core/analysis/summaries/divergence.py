@@ -8,8 +8,8 @@ from optsweep_core.analysis.fairness import unlike_rates
 from optsweep_core.analysis.figures.groups import draw_rates
 from optsweep_core.analysis.grouping import grouped
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import number_text
-from optsweep_core.analysis.query import GREW, Finding, Kind, Query
+from optsweep_core.analysis.query import GREW, Finding, Query, SummaryKind
+from optsweep_core.domain.text.labels import number_text
 
 
 def _find(query: Query) -> Finding:
@@ -30,10 +30,11 @@ def _find(query: Query) -> Finding:
     return Finding(by, table, partial(draw_rates, table=table, by=by), unlike_rates(query, by))
 
 
-DIVERGENCE = Kind(
+DIVERGENCE = SummaryKind(
     "divergence",
     "Divergence rate",
     "The share of runs that diverged, and how many of them the two rules dispute.",
     _find,
+    column_kinds={"divergence_rate": "share"},
     ruled=True,
 )

@@ -13,10 +13,10 @@ from optsweep_core.analysis.figures.rows import row_panels, value_column
 from optsweep_core.analysis.figures.styles import INK
 from optsweep_core.analysis.grouping import numbered
 from optsweep_core.analysis.intervals import ROUNDING
-from optsweep_core.analysis.labels import counted, listed, percent
-from optsweep_core.analysis.query import CLOCK, Finding, Kind, Query, Unanswerable
-from optsweep_core.analysis.variance import Levels, crossed, jackknife, shares
-from optsweep_core.domain.factors import NETWORK_FACTORS, STEP_FACTORS
+from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind, Unanswerable
+from optsweep_core.analysis.variance import CodedFactor, crossed, jackknife, shares
+from optsweep_core.domain.specs.factors import MODEL_FACTORS, STEP_FACTORS
+from optsweep_core.domain.text.labels import counted, listed, percent
 
 GAP_FLOOR, GAP_CAP = 1e-12, 10.0
 # A choice's columns, and what a sentence calls it.
@@ -94,7 +94,7 @@ def _with_values(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.Data
 def _whole_seeds(query: Query, runs: pl.DataFrame) -> pl.DataFrame:
     """The runs of the seeds that hold a full grid, which a filter on results also breaks."""
     methods = [name for name in query.factors if name in ("optimizer", *STEP_FACTORS)]
-    models = [name for name in query.factors if name in ("model", *NETWORK_FACTORS)]
+    models = [name for name in query.factors if name in MODEL_FACTORS]
     data = [[name] for name in query.factors if name not in (*methods, *models)]
     full = math.prod(runs.n_unique(names) for names in (methods, models, *data) if names)
     whole = runs.filter(pl.len().over("seed") == full)
@@ -108,11 +108,13 @@ def _whole_seeds(query: Query, runs: pl.DataFrame) -> pl.DataFrame:
     return whole
 
 
-def _crossed_factors(query: Query, runs: pl.DataFrame, seeds: Levels) -> dict[str, Levels]:
+def _crossed_factors(
+    query: Query, runs: pl.DataFrame, seeds: CodedFactor
+) -> dict[str, CodedFactor]:
     """The factors asked for. By default, all but those that only some optimizers or models vary."""
     names = query.groups(*query.factors)
     levels = {name: _levels(runs, name) for name in names if name != "seed"}
-    kept: dict[str, Levels] = {}
+    kept: dict[str, CodedFactor] = {}
     for name, factor in levels.items():
         if factor.count > 1 and crossed([seeds, *kept.values(), factor]):
             kept[name] = factor
@@ -129,9 +131,9 @@ def _crossed_factors(query: Query, runs: pl.DataFrame, seeds: Levels) -> dict[st
     return kept
 
 
-def _levels(runs: pl.DataFrame, name: str) -> Levels:
+def _levels(runs: pl.DataFrame, name: str) -> CodedFactor:
     values = runs.select(name).unique().sort(name)
-    return Levels(
+    return CodedFactor(
         numbered(runs.select(name), values, [name])["group"].to_numpy().astype(int), len(values)
     )
 
@@ -206,11 +208,12 @@ def _draw(canvas: Canvas, table: pl.DataFrame, subject: str) -> None:
     panel.set_xlabel(f"Share of the variance in {subject}")
 
 
-EFFECTS = Kind(
+EFFECTS = SummaryKind(
     "effects",
     "Effects",
     "The share of variance in divergence, gap or cost that each factor and each pair explains.",
     _find,
     {"metric": tuple(METRICS)},
+    {"share": "share"},
     ruled=True,
 )

@@ -12,7 +12,7 @@ from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels, row_panel
 from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, text_on
 from optsweep_core.analysis.grouping import grouped, ordered
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.query import Finding, Query, SummaryKind
 
 
 def _find(query: Query) -> Finding:
@@ -47,9 +47,10 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     canvas.explain("Numbers count runs.")
 
 
-OUTCOMES = Kind(
+OUTCOMES = SummaryKind(
     "outcomes",
     "Outcomes",
     "The share of runs that converged, were improving, stalled, were transient or diverged.",
     _find,
+    column_kinds={"share": "share"},
 )

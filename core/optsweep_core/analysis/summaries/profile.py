@@ -11,10 +11,10 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
 from optsweep_core.analysis.grouping import grouped, ordered, parts, within
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import counted, group_text, listed, sentences
-from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
+from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.analysis.standings import standings
-from optsweep_core.domain.factors import STEP_FACTORS
+from optsweep_core.domain.specs.factors import STEP_FACTORS
+from optsweep_core.domain.text.labels import counted, group_text, listed, sentences
 
 MOST_GROUPS = 500
 MOST_STEPS = 50
@@ -108,10 +108,11 @@ def _draw(
     canvas.explain(f"Cost is in {unit} to the tolerance.")
 
 
-PROFILE = Kind(
+PROFILE = SummaryKind(
     "profile",
     "Performance profile",
     "The share of problems that each optimizer solves within a factor τ of the best one's cost.",
     _find,
     {"metric": tuple(METRICS)},
+    {"share": "share"},
 )

@@ -11,10 +11,10 @@ from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas, ser
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import axis_title, group_text, listed, sentences
-from optsweep_core.analysis.query import Finding, Kind, Query, Unanswerable
+from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.fields import AUTO
+from optsweep_core.domain.text.labels import axis_title, group_text, listed, sentences
+from optsweep_core.domain.values import AUTO
 
 SIZES = ("condition_number", "n_samples", "n_features")
 
@@ -130,7 +130,7 @@ def _draw(
         )
 
 
-SCALING = Kind(
+SCALING = SummaryKind(
     "scaling",
     "Scaling of cost",
     "The exponent with which the cost of reaching the tolerance grows with κ, samples or features.",

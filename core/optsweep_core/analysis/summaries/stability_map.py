@@ -14,11 +14,11 @@ from optsweep_core.analysis.figures.canvas import Canvas, Crowded
 from optsweep_core.analysis.figures.styles import OUTCOME_COLOURS, Look, text_on
 from optsweep_core.analysis.grouping import grouped, ordered
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import axis_title, counted, level_text, percent
-from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.query import Finding, Query, SummaryKind
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.factors import FACTORS
-from optsweep_core.domain.fields import AUTO
+from optsweep_core.domain.specs.factors import FACTORS
+from optsweep_core.domain.text.labels import axis_title, counted, level_text, percent
+from optsweep_core.domain.values import AUTO
 
 USUAL = {
     "x": ("lr", "lr_scale"),
@@ -162,10 +162,11 @@ def _draw_boundary(canvas: Canvas, panel: Axes, unstable: np.ndarray) -> None:
         canvas.name("theory's limit", upright)
 
 
-STABILITY_MAP = Kind(
+STABILITY_MAP = SummaryKind(
     "stability-map",
     "Stability map",
     "The outcome over two factors, with theory's boundary and how often theory was right.",
     _find,
     {"x": (AUTO, *FACTORS), "y": (AUTO, *FACTORS)},
+    {"divergence_rate": "share", "agreement": "share"},
 )

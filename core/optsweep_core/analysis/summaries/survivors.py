@@ -9,8 +9,7 @@ from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.groups import draw_means
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.intervals import estimates
-from optsweep_core.analysis.labels import sentences
-from optsweep_core.analysis.query import Finding, Kind, Query
+from optsweep_core.analysis.query import Finding, Query, SummaryKind
 from optsweep_core.analysis.standings import standings
 from optsweep_core.analysis.tuning import (
     CONVERGED,
@@ -19,7 +18,8 @@ from optsweep_core.analysis.tuning import (
     comparing_groups,
     rate_column,
 )
-from optsweep_core.domain.outcomes import ROUNDING
+from optsweep_core.domain.runs.outcomes import ROUNDING
+from optsweep_core.domain.text.labels import sentences
 
 
 def _find(column: str, usual: str, title: str, query: Query) -> Finding:
@@ -72,9 +72,11 @@ def _lowest_loss(query: Query, runs: pl.DataFrame) -> str | None:
     return standings(results, ["optimizer"], problem, f"ends at the lowest loss{near}")
 
 
-def _kind(name: str, column: str, usual: str, title: str, what: str) -> Kind:
+def _kind(name: str, column: str, usual: str, title: str, what: str) -> SummaryKind:
     description = f"The mean and median of {what}, over the runs that did not diverge."
-    return Kind(name, title, description, partial(_find, column, usual, title), RATES, ruled=True)
+    return SummaryKind(
+        name, title, description, partial(_find, column, usual, title), RATES, ruled=True
+    )
 
 
 FINAL_LOSS = _kind("final-loss", "final_loss", "n_features", "Final loss", "the last loss")

@@ -1,0 +1,104 @@
+"""Each piece of hand-written vector code, against the plain ways to write it.
+
+A piece that is not faster than the quickest of those has no place in `kernels/`. The two-loop
+recursion and the epochs are plain loops, and have the benchmarks `lbfgs` and `epochs`.
+"""
+
+import math
+import timeit
+
+import numba
+import numpy as np
+from scipy import special
+
+from benchmarks.report import speedup
+from benchmarks.training import worker
+from optsweep_core.kernels.activations import activate
+from optsweep_core.kernels.passes import full_pass
+
+SHAPES = [(1_000, 10), (100_000, 10), (20_000, 100), (10_000, 1_000)]
+plainly_compiled = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy")
+
+
+@plainly_compiled
+def loop_pass(x, y, weights, gradient, share, logistic):
+    loss = 0.0
+    for i in range(len(y)):
+        score = weights.dtype.type(0)
+        for j in range(len(weights)):
+            score += x[i, j] * weights[j]
+        if logistic:
+            sign = 2 * y[i] - 1
+            odds = math.exp(-abs(score))
+            loss += max(-sign * score, 0) + math.log1p(odds)
+            slope = -sign * (odds if sign * score > 0 else 1) / (1 + odds)
+        else:
+            loss += (score - y[i]) ** 2
+            slope = 2 * (score - y[i])
+        push = weights.dtype.type(slope * share)
+        for j in range(len(weights)):
+            gradient[j] += push * x[i, j]
+    return loss * share
+
+
+def numpy_pass(x, y, weights, gradient, share, logistic):
+    scores = x @ weights
+    if not logistic:
+        scores -= y
+        gradient += 2 * share * (scores @ x)
+        return scores @ scores * share
+    gradient += share * ((special.expit(scores) - y) @ x)
+    return (np.maximum(scores, 0) - y * scores + np.log1p(np.exp(-abs(scores)))).sum() * share
+
+
+def best_seconds(work):
+    work()
+    count, _ = timeit.Timer(work).autorange()
+    return min(timeit.repeat(work, number=max(count // 4, 1), repeat=5)) / max(count // 4, 1)
+
+
+def compare_passes(n, d, dtype, logistic):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(n, d)).astype(dtype), random.integers(2, size=n).astype(dtype)
+    weights = (random.normal(size=d) / math.sqrt(d)).astype(dtype)
+    losses, seconds = [], []
+    for way in (full_pass, loop_pass, numpy_pass):
+
+        def work(way=way):
+            return way(x, y, weights, np.zeros(d, dtype), 1 / n, logistic)
+
+        losses.append(work())
+        seconds.append(best_seconds(work))
+    np.testing.assert_allclose(losses, losses[0], 1e-4)
+    loss, peer = "log loss" if logistic else "squares", np.argmin(seconds[1:])
+    work = f"A pass, {loss}, {n:,} × {d:,}, {dtype}, against {('a numba loop', 'NumPy')[peer]}"
+    speedup(work, ours=seconds[0], peer=seconds[1 + peer], must=1)
+
+
+def compare_tanh(dtype):
+    inputs = np.random.default_rng(0).normal(size=(512, 32)).astype(dtype)
+    units, bias = inputs.copy(), np.ones(32, dtype)
+
+    def ours():
+        units[:] = inputs
+        activate(units, bias, True)
+
+    def numpys():
+        units[:] = inputs
+        np.tanh(np.add(units, bias, out=units), out=units)
+
+    work = f"A layer's bias and tanh, {dtype}, against NumPy"
+    speedup(work, ours=best_seconds(ours), peer=best_seconds(numpys), must=1)
+
+
+def main():
+    worker()
+    for dtype in ("float64", "float32"):
+        for logistic in (False, True):
+            for n, d in SHAPES:
+                compare_passes(n, d, dtype, logistic)
+        compare_tanh(dtype)
+
+
+if __name__ == "__main__":
+    main()

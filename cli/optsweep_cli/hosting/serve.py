@@ -1,0 +1,50 @@
+"""`optsweep serve`."""
+
+import gc
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import structlog
+
+from optsweep_api.services import Services
+from optsweep_cli.hosting.configuration import migrated_database, read_settings
+from optsweep_cli.hosting.http_server import HttpServer, bind, chores
+from optsweep_core.analysis.registry import warm_up
+from optsweep_core.domain.service.hosts import is_loopback
+from optsweep_core.logs import configure_logging
+from optsweep_core.storage import control, tokens
+from optsweep_worker.local.pool import LocalPool
+
+log = structlog.get_logger()
+
+
+def serve(host: str, port: int, workers: int) -> None:
+    """Migrate, then serve until stopped. With a broker, `workers` does not apply."""
+    settings = read_settings()
+    configure_logging(settings.log_level)
+    # uvicorn raises the signal again once it has stopped. This lets the clean-up below run.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    with ExitStack() as stack:
+        listener = stack.enter_context(bind(host, port))
+        pool = None
+        if workers and not settings.broker_url:
+            pool = stack.enter_context(closing(LocalPool(workers)))
+        db = stack.enter_context(migrated_database(settings))
+        control.adopt_unfinished(db)
+
+        address, port = listener.getsockname()[:2]
+        services = Services(settings, db, exposed=not is_loopback(address))
+        server = HttpServer(services)
+        if pool:
+            pool.start(settings, gpus=True)
+        stack.enter_context(chores(services, pool, dispatch=bool(settings.broker_url)))
+        stack.enter_context(ThreadPoolExecutor(1)).submit(warm_up)
+
+        if services.exposed and not tokens.any_made(db):
+            log.warning("every call needs a token: run `optsweep token create NAME --admin`")
+        log.info("serving", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
+        gc.freeze()
+        server.run([listener])

@@ -1,1 +1,0 @@
-"""Joins the API and the workers into running programs. It needs the `server` extra."""

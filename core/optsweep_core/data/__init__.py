@@ -1,1 +1,0 @@
-"""Drawing, reading and factorizing data, and step-size theory. No torch."""

@@ -1,0 +1,1 @@
+"""Synthetic and uploaded data, and the readers of data files."""

@@ -1,0 +1,72 @@
+"""One core of the host, through NumPy."""
+
+__lazy_modules__ = ["torch"]
+
+import functools
+import platform
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.linalg import blas
+
+from optsweep_core.devices.base import Device, Number
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.linalg.triangle import triangle
+
+CPU_INFO = Path("/proc/cpuinfo")
+
+
+class Cpu(Device):
+    kind = "cpu"
+    xp = np
+    clock = staticmethod(time.perf_counter)
+    runs_kernels = True
+
+    def describe(self) -> str:
+        lines = CPU_INFO.read_text().splitlines() if CPU_INFO.exists() else []
+        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        return next(models, platform.processor() or platform.machine())
+
+    def put(self, array: Array) -> Array:
+        return array
+
+    def get(self, array: Array) -> Array:
+        return array
+
+    def take_rows(self, matrix: Array, chosen: Array) -> Array:
+        return matrix.take(chosen, 0)
+
+    def norm(self, vector: Array) -> Number:
+        return (blas.dnrm2 if vector.itemsize == 8 else blas.snrm2)(vector)
+
+    def add(self, target: Array, factor: Number, vector: Array) -> None:
+        if target.ndim > 1:
+            target += factor * vector
+        elif target.itemsize == 8:
+            # BLAS makes no temporary, and takes a fifth of NumPy's time on a short vector.
+            blas.daxpy(vector, target, len(target), factor)
+        else:
+            blas.saxpy(vector, target, len(target), factor)
+
+    def widened(self, number: Number) -> float:
+        return float(number)
+
+    def rounded(self, loss: float, weights: Array) -> float:
+        return loss if weights.itemsize == 8 else float(np.float32(loss))
+
+    def triangle(self, parts: Iterable[Array], height: int, width: int) -> Array:
+        return triangle(parts, height, width)
+
+
+CPU = Cpu()
+
+
+@functools.cache
+def torch_on_one_thread() -> Any:
+    """Torch takes seconds to load, so only a run that needs it does so."""
+    torch.set_num_threads(1)
+    return torch

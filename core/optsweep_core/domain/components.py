@@ -1,0 +1,44 @@
+"""How models, optimizers, metrics and searches are described, apart from their code."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from optsweep_core.domain.values import Rule, Scalar, value_text
+
+
+class ComponentInfo(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    description: str
+    options: dict[str, Rule] = {}
+    plugin: bool = False
+
+    def label(self, options: Mapping[str, Scalar]) -> str:
+        """The name with each of these options that is off its default, so variants stay apart."""
+        changed = [
+            f"{name}={value_text(options[name])}"
+            for name, rule in self.options.items()
+            if options.get(name, rule.default) != rule.default
+        ]
+        return f"{self.name}({', '.join(changed)})" if changed else self.name
+
+
+class ModelInfo(ComponentInfo):
+    takes_network_factors: bool = False
+    """Whether a spec's own `width`, `depth` and `activation` set its options of those names."""
+
+
+class OptimizerInfo(ComponentInfo):
+    family: str
+    memory: str
+    cost_per_step: str
+    default_lr: float | None = None
+    """What `lr: auto` means where theory gives no step."""
+    batches: Literal["optional", "never", "always"] = "optional"
+    tuned: bool = False
+    """Whether it has an implementation written for speed, which flatters its seconds."""
+    never_reused: str | None = None
+    """For a plug-in whose results may depend on more than its source: the reason to think so."""

@@ -1,0 +1,43 @@
+"""Declares the options of components, and fills frozen groups of options from a run's factors."""
+
+import dataclasses
+from functools import cache
+from typing import Any
+
+from optsweep_core.domain.values import Rule
+
+
+def decay(default: float, description: str) -> Rule:
+    return Rule(type="float", default=default, description=description, ge=0, lt=1)
+
+
+def amount(default: float, description: str) -> Rule:
+    return Rule(type="float", default=default, description=description, ge=0)
+
+
+def switch(default: bool, description: str) -> Rule:
+    return Rule(type="bool", default=default, description=description)
+
+
+def option(rule: Rule) -> Any:
+    """A field of a model's or a search's dataclass that a spec can set."""
+    return dataclasses.field(default=rule.default, metadata={"rule": rule})
+
+
+def option_rules(kind: type[Any]) -> dict[str, Rule]:
+    return {field.name: field.metadata["rule"] for field in dataclasses.fields(kind)}
+
+
+@cache
+def field_names(kind: type[Any]) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
+
+
+def picked[T](kind: type[T], source: object, **given: Any) -> T:
+    """A dataclass whose fields, unless they are given, are the source's attributes of that name.
+
+    Code that is handed such a group, and not the source, can depend on nothing outside it. So the
+    group is a complete cache key for whatever that code builds.
+    """
+    names = field_names(kind)  # type: ignore[arg-type]
+    return kind(*[given[name] if name in given else getattr(source, name) for name in names])

@@ -1,0 +1,1 @@
+"""Runs: what is recorded of them, how they end, and how they are selected and scheduled."""

@@ -1,0 +1,1 @@
+"""How names and values are spelled for a reader, alike in a terminal, a page and LaTeX."""

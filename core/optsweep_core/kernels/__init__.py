@@ -1,0 +1,1 @@
+"""All compiled code. `benchmarks/kernels.py` sets each kernel beside its plain equivalent."""

@@ -1,0 +1,1 @@
+"""Arrays, and the factorizations that data sets and optimizers share."""

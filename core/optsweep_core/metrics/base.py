@@ -1,0 +1,21 @@
+"""A metric is a named number at a point of a run. It is taken off the clock."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.models.instance import Instance
+
+
+class Metric(ABC):
+    """One is made for each run, so it may keep what it learned at the run's earlier points."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+
+    @abstractmethod
+    def measure(self, weights: Array) -> float:
+        """`weights` is a copy of the model's weights, on the host."""

@@ -1,0 +1,46 @@
+"""Linear regression under mean squared error."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from optsweep_core.datasets.design import Rows
+from optsweep_core.datasets.store import Data
+from optsweep_core.devices.base import Number, Vector
+from optsweep_core.models.base import LinearModel, ProblemOptions, Reference
+from optsweep_core.problems.banded import BandedProblem
+from optsweep_core.problems.base import Optimum, Problem
+from optsweep_core.problems.linear import LinearProblem
+
+
+@dataclass(frozen=True)
+class LeastSquares(LinearModel):
+    name = "least_squares"
+    description = "Linear regression under mean squared error"
+    quadratic = True
+    largest_curvature = 2.0
+    kernel = "squared error"
+
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
+        scores -= targets
+        return scores.dot(scores), 2 * scores
+
+    def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
+        return xp.full_like(scores, 2.0)
+
+    def reference(self, data: Data, options: ProblemOptions) -> Reference:
+        quadratic = data.quadratic(options.l2)
+        return Reference(Optimum(quadratic.optimum, quadratic.optimal_loss), quadratic.curvature)
+
+    def reduced_problem(
+        self, data: Data, options: ProblemOptions, any_coordinates: bool
+    ) -> Problem:
+        """The usual problem on the few reduced rows, with the true n as its divisor."""
+        quadratic, device = data.quadratic(options.l2), options.device
+        if any_coordinates and quadratic.band is not None and device.runs_kernels:
+            return BandedProblem(quadratic, data.n_samples)
+        design = data.design
+        rows = Rows(device.put(design.reduced.features), device.put(design.reduced.target))
+        start, penalty = np.zeros(design.width), design.penalty(options.l2)
+        return LinearProblem(self, device, rows, start, penalty, data.n_samples)

@@ -1,0 +1,179 @@
+"""What the training loop asks of an optimizer, and what the planner asks of its class.
+
+An optimizer holds only what is constant over a run. All that changes is in the `State` that each
+step is handed, and the rate arrives with each update.
+
+The server reads the classes' facts, and has neither torch nor numba. So an optimizer's file names
+the modules that need those in `__lazy_modules__`, and uses them only once a run begins.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+from optsweep_core.datasets.streams import Stream
+from optsweep_core.devices.base import Number, Vector
+from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.specs.grid import Method
+from optsweep_core.models.base import Model
+from optsweep_core.optimizers.state import State
+from optsweep_core.optimizers.theory import Constants, descent_rate
+from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.oracle import Oracle
+
+Options = Mapping[str, Any]
+Schedule = Callable[[Any], Number]
+"""Gives the rate of an update from its number, which starts at 0. It takes arrays of those too."""
+Evaluate = Callable[[Vector], Evaluation]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """A run's method, with all that was left to `auto` resolved, apart from the rate."""
+
+    options: Options
+    beta: Number = None
+    """The constant momentum, if the method has one."""
+    batch_size: int | None = None
+    steps: int = 1
+    seed: int = 0
+
+
+class RunSize(NamedTuple):
+    """What an optimizer's memory can depend on, beside its options."""
+
+    steps: int
+    n_samples: int
+    parameters: int
+    has_kernel: bool
+    """Whether the model's row gradients can be kept as one slope each, by compiled code."""
+
+
+class Optimizer[S: State](ABC):
+    info: ClassVar[OptimizerInfo]
+    rotation_invariant: ClassVar[bool] = False
+    """Whether it may be given the problem in any orthonormal coordinates."""
+    stackable: ClassVar[bool] = False
+    """Whether one state can hold several runs. Their rates and numeric options are then columns."""
+    keeps_to_host: ClassVar[bool] = False
+    """Whether it branches on its numbers, and so keeps them on the host while a GPU evaluates."""
+    uses_hessian: ClassVar[bool] = False
+    palette_place: ClassVar[int | None] = None
+    """For the study's methods, which keep their colours from one sweep to the next."""
+
+    @classmethod
+    def momentum(cls, options: Options, constants: Constants) -> float | None:
+        return None
+
+    @classmethod
+    def auto_rate(cls, options: Options, constants: Constants) -> float:
+        """What `lr: auto` means."""
+        if cls.info.default_lr is not None:
+            return cls.info.default_lr
+        return descent_rate(constants, cls.momentum(options, constants) or 0.0)
+
+    @classmethod
+    def stability_limit(cls, options: Options, constants: Constants) -> float | None:
+        """The rate from which a full-batch run on a quadratic diverges, where theory has one."""
+        return None
+
+    @classmethod
+    def batch_rows(cls, batch_size: int | None, n_samples: int) -> int | None:
+        """The rows in each of a run's batches, or None if it steps on the full gradient."""
+        if cls.info.batches == "always":
+            return min(batch_size or 1, n_samples)
+        return None if batch_size is None or batch_size >= n_samples else batch_size
+
+    @classmethod
+    def passes_per_step(cls, options: Options) -> float:
+        """The most that a step can take, apart from Hessians and from searches with no budget."""
+        return 1
+
+    @classmethod
+    def extra_vectors(cls, options: Options, size: RunSize) -> int:
+        """Vectors as long as the weights that it can hold, past the few that any method may."""
+        return 0
+
+    @classmethod
+    def check(cls, method: Method, model: type[Model], device: str) -> None:
+        """Raise `Invalid`, with the reason, if such a run cannot work."""
+        info = cls.info
+        if info.batches == "never" and method.batch_size is not None:
+            raise Invalid(
+                f"{info.name} compares successive gradients or needs exact ones, "
+                "so takes no batches",
+                field="batch_size",
+                fix="Set it for the other optimizers alone, as in {name: sgd, batch_size: 32}",
+            )
+        if info.plugin and info.default_lr is None and method.lr is None:
+            cause = f"{info.name} has no default rate for auto to take"
+            raise Invalid(cause, field="lr", fix="Give one, such as lr: 0.01")
+
+    def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
+        self.oracle, self.settings, self.options = oracle, settings, settings.options
+        self.device = oracle.problem.device
+        self.uses_evaluation = True
+        """Whether a step uses the evaluation that it is handed, and so is charged for it."""
+
+    def start(self, weights: Vector, rate: Number) -> S:
+        """The state before the first step. It takes over `weights`, which steps then change."""
+        state = self.initial_state(weights, rate)
+        if self.settings.batch_size is not None:
+            state.sampler = Stream.BATCHES.generator(self.settings.seed)
+        return state
+
+    @abstractmethod
+    def initial_state(self, weights: Vector, rate: Number) -> S:
+        """`rate` is the run's nominal one, which some of torch's classes build their state from."""
+
+    @abstractmethod
+    def step(self, state: S, here: Evaluation, schedule: Schedule) -> Evaluation | None:
+        """Move on from the point whose evaluation is `here`. With batches, a step is an epoch.
+
+        A step that has already evaluated the point where it ends, and been charged, returns that
+        evaluation, so that the loop need not repeat it.
+        """
+
+    def scored_point(self, state: S) -> Vector:
+        """The point by which the method is judged if it stops now. Asking changes nothing."""
+        return state.weights
+
+
+class UpdateRule[S: State](Optimizer[S]):
+    """A method that makes one update from the full gradient, or one from each batch's."""
+
+    evaluates_by_itself: ClassVar[bool] = False
+    """Whether an update ignores `here`, and makes its own evaluations, as at a look-ahead point."""
+
+    def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
+        super().__init__(oracle, settings)
+        self.uses_evaluation = settings.batch_size is None and not self.evaluates_by_itself
+
+    @abstractmethod
+    def update(
+        self, state: S, here: Evaluation, rate: Number, evaluate: Evaluate
+    ) -> Evaluation | None:
+        """`here` is the evaluation at the weights, and `evaluate` gives others on the same rows."""
+
+    def step(self, state: S, here: Evaluation, schedule: Schedule) -> Evaluation | None:
+        if self.settings.batch_size is not None:
+            self.epoch(state, here, schedule, self.settings.batch_size)
+            return None
+        arrived = self.update(state, here, schedule(state.updates), self.oracle.evaluate)
+        state.updates += 1
+        return arrived
+
+    def epoch(self, state: S, here: Evaluation, schedule: Schedule, size: int) -> None:
+        """An update for each batch of a fresh shuffle."""
+        assert state.sampler is not None
+        order = self.device.put(state.sampler.permutation(self.oracle.problem.n_samples))
+        for first in range(0, len(order), size):
+            batch = order[first : first + size]
+            evaluate = partial(self.oracle.evaluate_batch, chosen=batch, size=size)
+            if not self.evaluates_by_itself:
+                here = evaluate(state.weights)
+            self.update(state, here, schedule(state.updates), evaluate)
+            state.updates += 1

@@ -1,0 +1,70 @@
+"""Steps along an estimate of the gradient from a few rows, compiled for whole epochs.
+
+On a linear model, Python would cost far more than a row does. SGD and the variance-reduced methods
+all step along `mean + (fresh − remembered)`, and differ only in their `Estimator`.
+"""
+
+__lazy_modules__ = ["optsweep_core.kernels.epochs"]
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from optsweep_core.kernels.epochs import row_steps
+from optsweep_core.linalg.arrays import Array, blocks
+from optsweep_core.optimizers.base import Schedule
+from optsweep_core.optimizers.state import State
+from optsweep_core.problems.linear import LinearProblem
+from optsweep_core.problems.oracle import Oracle
+
+# Numbers of data between two chances to stop the run.
+STRETCH = 2**24
+
+
+class Estimator(NamedTuple):
+    """What is remembered of a row's gradient. By default nothing is, which is SGD."""
+
+    tabled: bool = False
+    """Its value when the row was last drawn."""
+    anchored: bool = False
+    """Its value at an anchor point, which is computed again each time."""
+    unbiased: bool = True
+    """If not, the difference only refreshes the mean, and so counts 1/n in place of 1/batch."""
+
+
+class RowSteps:
+    def __init__(
+        self, oracle: Oracle, problem: LinearProblem, estimator: Estimator, size: int
+    ) -> None:
+        self._oracle, self._estimator, self._size = oracle, estimator, size
+        self._zeros = np.zeros_like(problem.start)
+        self.penalty = self._zeros if problem.penalty is None else problem.penalty
+        self._fixed = problem.x, problem.y, problem.is_log_loss, self.penalty, *estimator
+
+    @classmethod
+    def where_compiled(cls, oracle: Oracle, estimator: Estimator, size: int) -> Self | None:
+        problem = oracle.problem
+        if isinstance(problem, LinearProblem) and problem.is_compiled:
+            return cls(oracle, problem, estimator, size)
+        return None
+
+    def take(
+        self,
+        state: State,
+        chosen: Array,
+        schedule: Schedule,
+        memory: Array | None = None,
+        mean: Array | None = None,
+    ) -> None:
+        """An update for each batch of the chosen rows. See `kernels.epochs.row_steps`."""
+        size, readings = self._size, 2 if self._estimator.anchored else 1
+        memory = np.zeros_like(self._zeros) if memory is None else memory
+        mean = np.zeros_like(self._zeros) if mean is None else mean
+        for part in blocks(len(chosen), size * max(1, STRETCH // (size * len(state.weights)))):
+            rows = chosen[part]
+            batches = -(-len(rows) // size)
+            self._oracle.charge_batches(readings * len(rows), readings * batches)
+            numbers = np.arange(state.updates, state.updates + batches)
+            rates = np.array(schedule(numbers), np.float64, ndmin=1)
+            row_steps(*self._fixed, rates, size, rows, state.weights, memory, mean)
+            state.updates += batches

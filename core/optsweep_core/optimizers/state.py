@@ -1,0 +1,52 @@
+"""All that changes as an optimizer works, kept apart from the optimizer itself."""
+
+import copy
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from optsweep_core.devices.base import Vector
+
+
+@dataclass
+class State:
+    """A method with more to remember adds fields. Steps change the arrays in place.
+
+    For several runs that step together, each array has a leading axis with a row for each run.
+    """
+
+    weights: Vector
+    updates: int = field(default=0, kw_only=True)
+    """How many updates have been made, which is also what a schedule goes by."""
+    sampler: np.random.Generator | None = field(default=None, kw_only=True)
+    """Draws the batches, if there are any."""
+
+    def snapshot(self) -> dict[str, Any]:
+        """A copy in plain containers, arrays and numbers, from which the run can go on exactly."""
+        saved = {name: copy.deepcopy(value) for name, value in self._own_fields().items()}
+        return saved | self._shared_fields()
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Turn a new state of the same run into the one whose snapshot this is."""
+        for name in self._own_fields():
+            setattr(self, name, copy.deepcopy(saved[name]))
+        self._restore_shared_fields(saved)
+
+    def size_in_bytes(self) -> int:
+        """What the method holds between steps, beside the weights."""
+        return sum(int(getattr(value, "nbytes", 0)) for value in self._own_fields().values())
+
+    def _own_fields(self) -> dict[str, Any]:
+        added = dataclasses.fields(self)[len(dataclasses.fields(State)) :]
+        return {one.name: getattr(self, one.name) for one in added}
+
+    def _shared_fields(self) -> dict[str, Any]:
+        sampler = self.sampler and self.sampler.bit_generator.state
+        return {"weights": copy.deepcopy(self.weights), "updates": self.updates, "sampler": sampler}
+
+    def _restore_shared_fields(self, saved: dict[str, Any]) -> None:
+        self.weights[...], self.updates = saved["weights"], saved["updates"]
+        if self.sampler is not None:
+            self.sampler.bit_generator.state = saved["sampler"]

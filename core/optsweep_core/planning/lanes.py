@@ -1,0 +1,97 @@
+"""Sorts runs into lanes by what they need of a worker, and refuses any that no slot could hold."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.limits import size_text
+from optsweep_core.domain.options import field_names
+from optsweep_core.domain.runs.scheduling import Lane
+from optsweep_core.domain.service.datasets import Dataset
+from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice
+from optsweep_core.models import MODELS
+from optsweep_core.optimizers import optimizer_facts
+from optsweep_core.planning.memory import DataShape, estimate_bytes
+
+# Runs up to this size share a lane. Larger ones have a lane for each power of two.
+SMALL_RUN_BYTES = 2**29
+SHAPE_FACTORS = field_names(DataShape)
+_shape_of = operator.itemgetter(*SHAPE_FACTORS)
+
+
+class Round:
+    """Runs that join a sweep together, each with its lane."""
+
+    def __init__(
+        self,
+        grids: Sequence[Grid],
+        datasets: Mapping[str, Dataset],
+        slot_bytes: Mapping[str, int],
+        earlier_lanes: Iterable[Lane] = (),
+    ) -> None:
+        """`slot_bytes` is the most memory that a slot has, by device."""
+        self._datasets, self._slot_bytes = datasets, slot_bytes
+        self.grids, self.lanes = grids, list(earlier_lanes)
+        self.total = sum(grid.total for grid in grids)
+        self._lane_numbers = [self._sort(grid) for grid in grids]
+
+    def lanes_of(self, grid_number: int, shared: dict[str, Any]) -> list[list[int]]:
+        """At one point of a grid's shared factors: the lane of each model under each method."""
+        return self._lane_numbers[grid_number][_shape_of(shared)]
+
+    def _sort(self, grid: Grid) -> dict[tuple[Any, ...], list[list[int]]]:
+        shapes = itertools.product(*(grid.levels[name] for name in SHAPE_FACTORS))
+        return {
+            shape: [self._sort_methods(grid, DataShape(*shape), model) for model in grid.models]
+            for shape in shapes
+        }
+
+    def _sort_methods(self, grid: Grid, shape: DataShape, model: ModelChoice) -> list[int]:
+        # The estimate never sees a rate, so methods that differ in nothing else share a lane.
+        known: dict[tuple[Any, ...], int] = {}
+        numbers = []
+        for method in grid.methods:
+            if (key := (method.optimizer, method.steps, method.batch_size)) not in known:
+                known[key] = self._place(self._need(grid, shape, model, method))
+            numbers.append(known[key])
+        return numbers
+
+    def _need(self, grid: Grid, shape: DataShape, model: ModelChoice, method: Method) -> Lane:
+        dataset, info = (
+            self._datasets.get(shape.dataset or ""),
+            grid.optimizers[method.optimizer_name],
+        )
+        need = estimate_bytes(
+            shape,
+            (dataset.n_samples, dataset.n_features) if dataset else None,
+            MODELS[model.model_name](**model.model_options),
+            optimizer_facts(info),
+            method.optimizer_options,
+            method.steps,
+            method.batch_size,
+        )
+        if need > (most := self._slot_bytes[shape.device]):
+            size = f"{shape.n_samples or 0:,} × {shape.n_features or 0:,}"
+            raise Invalid(
+                f"{method.optimizer} on {dataset.name if dataset else size} ({model.model}, "
+                f"{shape.dtype}) needs {size_text(need)} of memory, and the largest "
+                f"{shape.device} slot has {size_text(most)}",
+                field="dataset" if dataset else "n_samples",
+                fix="Use fewer samples or features, or start a worker with more memory a slot",
+            )
+        return Lane(shape.device, info.name if info.plugin else None, need)
+
+    def _place(self, need: Lane) -> int:
+        """The number of this need's lane. A lane asks for the most that any of its runs do."""
+        for number, lane in enumerate(self.lanes):
+            if _lane_class(lane) == _lane_class(need):
+                self.lanes[number] = max(lane, need, key=lambda one: one.memory_bytes)
+                return number
+        self.lanes.append(need)
+        return len(self.lanes) - 1
+
+
+def _lane_class(lane: Lane) -> tuple[str, str | None, int]:
+    return lane.device, lane.plugin, max(lane.memory_bytes, SMALL_RUN_BYTES).bit_length()

@@ -1,0 +1,224 @@
+"""Checks a spec and expands it into a grid. Sizes are checked before anything is expanded."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.limits import Limits
+from optsweep_core.domain.options import option_rules
+from optsweep_core.domain.specs.factors import (
+    COMPONENT_FACTORS,
+    CONTROLS,
+    FACTORS,
+    NETWORK_FACTORS,
+    SHARED_FACTORS,
+    STEP_FACTORS,
+    SYNTHETIC_FACTORS,
+    Controls,
+)
+from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice
+from optsweep_core.domain.specs.levels import Levels, parse_levels
+from optsweep_core.domain.values import Rule
+from optsweep_core.metrics import METRICS
+from optsweep_core.models import MODELS
+from optsweep_core.optimizers import OPTIMIZERS
+from optsweep_core.planning.entries import (
+    Entry,
+    known_name,
+    named_entries,
+    parse_entry,
+    refuse_unknown,
+)
+from optsweep_core.planning.pairings import check_pairings
+from optsweep_core.search import SEARCHES
+from optsweep_core.search.base import Search
+from optsweep_core.search.grid import GridSearch
+
+REQUIRED_WITHOUT_DATASET = ("n_samples", "n_features", "condition_number")
+ABSENT = Levels((None,))
+
+
+@dataclass(frozen=True)
+class Spec:
+    controls: Controls
+    grid: Grid
+    search: Search
+    document: dict[str, Any]
+    """The keys that were given, with clean values. It parses to the same sweep."""
+    limits: Limits = field(compare=False)
+
+    def means(self, document: Mapping[str, Any]) -> bool:
+        """Whether that document gives these same runs, however it is spelled."""
+        try:
+            other = parse_spec(document, self.limits, self.grid.optimizers.values())
+        except Invalid:
+            return False
+        return (other.controls, other.grid, other.search) == (self.controls, self.grid, self.search)
+
+
+def parse_spec(
+    document: Mapping[str, Any],
+    limits: Limits | None = None,
+    plugins: Iterable[OptimizerInfo] = (),
+) -> Spec:
+    limits = limits or Limits()
+    rules = _limited_rules(limits)
+    refuse_unknown(document, [*FACTORS, *CONTROLS, "search"], "a spec")
+    controls, search = _controls(document), _search(document)
+    given = {
+        name: parse_levels(value, rules[name], name)
+        for name, value in document.items()
+        if name in FACTORS and name not in COMPONENT_FACTORS
+    }
+    levels = _with_defaults(given)
+    models = _model_entries(
+        document, {name: (rules[name], levels[name]) for name in NETWORK_FACTORS}
+    )
+    steps = {name: (rules[name], levels[name]) for name in STEP_FACTORS}
+    optimizers = _optimizer_entries(document, steps, plugins)
+    _check_size(levels, {"model": models, "optimizer": optimizers}, limits)
+
+    grid = Grid(
+        levels={name: levels[name].values() for name in SHARED_FACTORS},
+        models=tuple(_model_choices(models)),
+        methods=tuple(_methods(optimizers)),
+        optimizers={entry.info.name: entry.info for entry in optimizers},
+    )
+    if (most := search.most_runs(grid)) > limits.max_runs:
+        raise _too_many(most, "search", limits)
+    check_pairings(grid)
+
+    clean = {name: value.document() for name, value in given.items()}
+    clean |= controls.model_dump(mode="json") | {"search": {"kind": search.name, **vars(search)}}
+    clean["optimizer"] = [entry.document() for entry in optimizers]
+    clean["model"] = [entry.document() for entry in models] if models[1:] else models[0].document()
+    return Spec(controls, grid, search, {name: clean[name] for name in document}, limits)
+
+
+def _limited_rules(limits: Limits) -> dict[str, Rule]:
+    caps = {
+        "n_samples": limits.max_samples,
+        "n_features": limits.max_features,
+        "steps": limits.max_steps,
+    }
+    return FACTORS | {name: FACTORS[name].model_copy(update={"le": caps[name]}) for name in caps}
+
+
+def _controls(document: Mapping[str, Any]) -> Controls:
+    values: dict[str, Any] = {
+        name: rule.parse(document[name], name) if name in document else rule.default
+        for name, rule in CONTROLS.items()
+        if name != "record"
+    }
+    listed = document.get("record", [])
+    names = listed if isinstance(listed, list) else [listed]
+    values["record"] = sorted({known_name(name, METRICS, "record") for name in names})
+    if values["record_every"] and not names:
+        raise Invalid("no metric is recorded", field="record_every", fix="Name some in `record`")
+    return Controls.model_validate(values)
+
+
+def _search(document: Mapping[str, Any]) -> Search:
+    given = document.get("search", GridSearch.name)
+    keys = dict(given) if isinstance(given, dict) else {"kind": given}
+    kind = SEARCHES[known_name(keys.pop("kind", None), SEARCHES, "search.kind")]
+    rules = option_rules(kind)
+    refuse_unknown(keys, list(rules), f"a {kind.name} search", "search.")
+    return kind(**{key: rules[key].parse(value, f"search.{key}") for key, value in keys.items()})
+
+
+def _with_defaults(given: dict[str, Levels]) -> dict[str, Levels]:
+    levels = {name: Levels((rule.default,)) for name, rule in FACTORS.items()} | given
+    if "dataset" in given:
+        for name in SYNTHETIC_FACTORS:
+            if name in given:
+                fix = f"Remove {name}, or remove dataset"
+                raise Invalid("it shapes synthetic data, not a data set", field=name, fix=fix)
+            levels[name] = ABSENT
+    else:
+        for name in REQUIRED_WITHOUT_DATASET:
+            if name not in given:
+                raise Invalid("it is missing", field=name, fix="Give it, or name a dataset")
+    return levels
+
+
+def _model_entries(
+    document: Mapping[str, Any], network: Mapping[str, tuple[Rule, Levels]]
+) -> list[Entry[ModelInfo]]:
+    catalog = {name: kind.describe() for name, kind in MODELS.items()}
+    given = document.get("model", FACTORS["model"].default)
+    entries = [
+        parse_entry("model", info, keys, network if info.takes_network_factors else {})
+        for info, keys in named_entries("model", given, catalog)
+    ]
+    unused = [name for name in NETWORK_FACTORS if name in document]
+    if unused and not any(entry.info.takes_network_factors for entry in entries):
+        network_name = next(name for name, info in catalog.items() if info.takes_network_factors)
+        fix = f"Add `model: {network_name}`"
+        if owner := next((e.info.name for e in entries if unused[0] in e.info.options), None):
+            fix = f"Move it into the model's entry, as in {{name: {owner}, {unused[0]}: ...}}"
+        raise Invalid("only a built-in network takes it from here", field=unused[0], fix=fix)
+    return entries
+
+
+def _optimizer_entries(
+    document: Mapping[str, Any],
+    steps: Mapping[str, tuple[Rule, Levels]],
+    plugins: Iterable[OptimizerInfo],
+) -> list[Entry[OptimizerInfo]]:
+    catalog = {name: kind.info for name, kind in OPTIMIZERS.items()}
+    catalog |= {info.name: info for info in plugins if info.name not in catalog}
+    found = named_entries("optimizer", document.get("optimizer", []), catalog)
+    return [parse_entry("optimizer", info, keys, steps) for info, keys in found]
+
+
+def _model_choices(entries: list[Entry[ModelInfo]]) -> Iterator[ModelChoice]:
+    """A label shows what the entry sets. A network's shape also has factors of its own."""
+    seen = set()
+    for entry in entries:
+        info = entry.info
+        for options in entry.points(info.options):
+            if (key := (info.name, *options.values())) not in seen:
+                seen.add(key)
+                label = info.label({name: options[name] for name in entry.given})
+                shape = (
+                    options[n] if info.takes_network_factors else None for n in NETWORK_FACTORS
+                )
+                yield ModelChoice._make((label, *shape, info.name, options))
+
+
+def _methods(entries: list[Entry[OptimizerInfo]]) -> Iterator[Method]:
+    seen = set()
+    for entry in entries:
+        info, steps = entry.info, [tuple(step.values()) for step in entry.points(STEP_FACTORS)]
+        for options in entry.points(info.options):
+            label = info.label(options)
+            for step in steps:
+                if (key := (label, *step)) not in seen:
+                    seen.add(key)
+                    yield Method._make((*key, info.name, options))
+
+
+def _check_size(
+    levels: Mapping[str, Levels], entries: Mapping[str, list[Entry[Any]]], limits: Limits
+) -> None:
+    sizes = {name: value.size for name, value in levels.items()}
+    total = math.prod(sizes[name] for name in SHARED_FACTORS)
+    for factor, own in entries.items():
+        total *= sum(entry.size for entry in own)
+        for entry in own:
+            sizes |= {f"{factor}.{name}": value.size for name, value in entry.given.items()}
+    if total > limits.max_runs:
+        raise _too_many(total, max(sizes, key=lambda name: sizes[name]), limits)
+
+
+def _too_many(total: int, largest_key: str, limits: Limits) -> Invalid:
+    count = f"{total:,}" if total < 10**18 else "over 1e18"
+    return Invalid(
+        f"the sweep would have {count} runs, and the limit is {limits.max_runs:,}",
+        field=largest_key,
+        fix="Give it fewer values, or split the sweep",
+    )

@@ -1,0 +1,1 @@
+"""A loss with its gradient, and the oracle through which optimizers see it."""

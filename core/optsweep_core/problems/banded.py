@@ -1,0 +1,27 @@
+"""Least squares in coordinates that make its Hessian tridiagonal, where a pass costs O(d)."""
+
+__lazy_modules__ = ["optsweep_core.kernels.passes"]
+
+import numpy as np
+
+from optsweep_core.datasets.quadratic import Quadratic
+from optsweep_core.kernels.passes import band_pass
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.problems.base import Evaluation, Problem
+
+
+class BandedProblem(Problem):
+    """Only for optimizers that no rotation of the weights can affect."""
+
+    def __init__(self, quadratic: Quadratic, n_samples: int) -> None:
+        assert quadratic.band is not None
+        self._quadratic, self.n_samples = quadratic, n_samples
+        self._band = quadratic.band.diagonal, quadratic.band.above, quadratic.band.optimum
+        self.start = np.zeros(len(quadratic.optimum))
+
+    def evaluate(self, weights: Array) -> Evaluation:
+        gradient = np.zeros(len(weights))
+        return self._quadratic.optimal_loss + band_pass(*self._band, weights, gradient), gradient
+
+    def as_weights(self, vector: Array) -> Array:
+        return self._quadratic.from_band(vector)

@@ -1,0 +1,125 @@
+"""What the training loop asks of a problem, and what all problems on rows share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from optsweep_core.datasets.design import Rows
+from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.devices.cpu import CPU
+from optsweep_core.linalg.arrays import Array, block_rows, blocks
+from optsweep_core.linalg.inverse import Inverse
+
+Evaluation = tuple[Number, Vector]
+"""A loss and its gradient. The gradient is a new array, which its receiver may keep."""
+
+
+class Optimum(NamedTuple):
+    weights: Array
+    loss: float
+
+
+class Problem(ABC):
+    """A loss as a function of one flat vector of weights."""
+
+    device: Device = CPU
+    n_samples: int
+    start: Array
+    penalty: Vector = None
+    """If the loss includes ½ Σ penalty·w², each weight's factor."""
+    quadratic = False
+    """Whether the Hessian is the same everywhere."""
+
+    @abstractmethod
+    def evaluate(self, weights: Vector) -> Evaluation:
+        """On all rows."""
+
+    def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        """On the chosen rows, each of which counts 1/size, even in a batch that falls short."""
+        raise NotImplementedError("This problem has no rows to draw batches from")
+
+    def hessian(self, weights: Array) -> Inverse:
+        """The Hessian in factorized form, on the host."""
+        raise NotImplementedError("This problem has no factorized Hessian")
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The tensors that the weights divide into, for optimizers that treat each apart."""
+        return [self.start.shape]
+
+    def as_weights(self, vector: Array) -> Array:
+        """A vector of this problem's coordinates in those of the model's weights."""
+        return vector
+
+
+class RowProblem(Problem):
+    """A mean of row losses, plus a penalty of ½ Σ penalty·w²."""
+
+    def __init__(
+        self, device: Device, rows: Rows, start: Array, penalty: Array | None, n_samples: int
+    ) -> None:
+        self.device, self.start, self.n_samples = device, start, n_samples
+        self.x: Vector = rows.x
+        self.y: Vector = rows.y
+        self.penalty = None if penalty is None else device.put(penalty.astype(start.dtype))
+        self._block_rows = block_rows(self.x.shape[1], device.kind)
+
+    @abstractmethod
+    def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        """These rows' summed loss and gradient, times `share`, without the penalty."""
+
+    @abstractmethod
+    def row_smoothness(self) -> float:
+        """L_max, the largest curvature of a single row's loss."""
+
+    def estimated_smoothness(self) -> float:
+        """A stand-in for L, for a model that knows no Hessian. It should err on the high side."""
+        return self.row_smoothness()
+
+    def evaluate(self, weights: Vector) -> Evaluation:
+        loss, gradient = self.evaluate_rows(self.x, self.y, weights, 1 / self.n_samples)
+        if self.penalty is not None:
+            loss = loss + self._penalize(weights, gradient, 1.0)
+        return self.device.rounded(loss, weights), gradient
+
+    def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        block, count = self._block_rows, len(chosen)
+        loss, gradient = self._evaluate_chosen(weights, chosen[:block], size)
+        for first in range(block, count, block):
+            more = self._evaluate_chosen(weights, chosen[first : first + block], size)
+            loss += more[0]
+            gradient += more[1]
+        if self.penalty is not None:
+            loss = loss + self._penalize(weights, gradient, count / size)
+        return loss, gradient
+
+    def _evaluate_chosen(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        x = self.device.take_rows(self.x, chosen)
+        return self.evaluate_rows(x, self.y[chosen], weights, 1 / size)
+
+    def _penalize(self, weights: Vector, gradient: Vector, share: float) -> Number:
+        """Add the penalty's gradient in place, and return its loss."""
+        pull = self.penalty * (weights if share == 1 else weights * share)
+        gradient += pull
+        return pull.dot(weights) / 2
+
+    def _largest_penalty(self) -> float:
+        return 0.0 if self.penalty is None else float(self.penalty.max())
+
+    def _blocks(self) -> Iterator[slice]:
+        return blocks(len(self.y), self._block_rows)
+
+
+class ProblemOnHost(Problem):
+    """Takes and gives the host's arrays, and evaluates them on another problem's GPU."""
+
+    def __init__(self, remote: Problem) -> None:
+        self._remote, self.n_samples, self.start = remote, remote.n_samples, remote.start
+        self.quadratic = remote.quadratic
+
+    def evaluate(self, weights: Array) -> Evaluation:
+        gpu = self._remote.device
+        loss, gradient = self._remote.evaluate(gpu.put(weights))
+        return float(loss), gpu.get(gradient)
+
+    def hessian(self, weights: Array) -> Inverse:
+        return self._remote.hessian(weights)

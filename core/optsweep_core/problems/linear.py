@@ -1,0 +1,85 @@
+"""A problem in which each row's loss depends on one score, the row times the weights."""
+
+__lazy_modules__ = ["optsweep_core.kernels.passes"]
+
+from collections.abc import Iterator
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from optsweep_core.datasets.design import Rows
+from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.kernels.passes import full_pass
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.linalg.inverse import Inverse, invert
+from optsweep_core.problems.base import Evaluation, RowProblem
+
+Kernel = Literal["squared error", "log loss"]
+"""The losses that `kernels` has compiled."""
+
+
+class RowLoss(Protocol):
+    """A convex loss of a row's score. `xp` is NumPy or torch, whichever the arrays belong to."""
+
+    @property
+    def largest_curvature(self) -> float:
+        """A bound on the loss's second derivative."""
+
+    @property
+    def quadratic(self) -> bool: ...
+
+    @property
+    def kernel(self) -> Kernel | None: ...
+
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
+        """The rows' summed loss, and each one's derivative. The scores may be overwritten."""
+
+    def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
+        """Each row's second derivative."""
+
+
+class LinearProblem(RowProblem):
+    def __init__(
+        self,
+        loss: RowLoss,
+        device: Device,
+        rows: Rows,
+        start: Array,
+        penalty: Array | None,
+        n_samples: int,
+    ) -> None:
+        super().__init__(device, rows, start, penalty, n_samples)
+        self._loss, self.quadratic = loss, loss.quadratic
+        self.is_compiled = device.runs_kernels and loss.kernel is not None
+        self.is_log_loss = loss.kernel == "log loss"
+
+    def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        if self.is_compiled:
+            gradient = np.zeros(len(weights), weights.dtype)
+            return full_pass(x, y, weights, gradient, share, self.is_log_loss), gradient
+        loss, slopes = self._loss.loss_and_slopes(self.device.xp, x @ weights, y)
+        gradient = slopes @ x
+        gradient *= share
+        return self.device.widened(loss) * share, gradient
+
+    def row_smoothness(self) -> float:
+        einsum = self.device.xp.einsum
+        longest = max(
+            float(einsum("ij,ij->i", self.x[part], self.x[part]).max()) for part in self._blocks()
+        )
+        return longest * self._loss.largest_curvature + self._largest_penalty()
+
+    def hessian(self, weights: Array) -> Inverse:
+        """The Hessian's factor, taken from the rows without ever squaring them."""
+        xp, point, largest = self.device.xp, self.device.put(weights), self._loss.largest_curvature
+
+        def weighted_rows() -> Iterator[Vector]:
+            for part in self._blocks():
+                x = self.x[part]
+                curvatures = self._loss.curvatures(xp, x @ point, self.y[part])
+                yield x * xp.sqrt(curvatures / largest)[:, None]
+
+        upper = self.device.triangle(weighted_rows(), *self.x.shape)
+        upper *= np.sqrt(largest / self.n_samples)
+        ridge = None if self.penalty is None else self.device.get(self.penalty).astype(np.float64)
+        return invert(upper, np.zeros(len(upper)), ridge)

@@ -1,0 +1,20 @@
+"""The search that a spec gets by default."""
+
+from dataclasses import dataclass
+
+from optsweep_core.domain.specs.grid import Grid
+from optsweep_core.search.base import Search
+
+
+@dataclass(frozen=True)
+class GridSearch(Search):
+    """Runs every point of the grid once."""
+
+    name = "grid"
+    adaptive = False
+
+    def most_runs(self, grid: Grid) -> int:
+        return grid.total
+
+    def first_round(self, grid: Grid) -> list[Grid]:
+        return [grid]

@@ -1,1 +1,0 @@
-"""How each model gives its loss and gradient."""

@@ -1,0 +1,1 @@
+"""Slots under Celery, woken through Redis."""

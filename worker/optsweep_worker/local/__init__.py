@@ -1,0 +1,1 @@
+"""Slots beside the server, for when there is no broker."""

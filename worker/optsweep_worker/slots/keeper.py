@@ -1,0 +1,127 @@
+"""The threads that keep a slot's lease and watch its process while it computes."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import structlog
+
+from optsweep_core.storage import attempts, workers
+from optsweep_core.storage.claims import Claim
+from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_worker.slots.memory import MemoryWatch
+
+log = structlog.get_logger()
+
+TICK_SECONDS = 0.1
+CHECK_SECONDS = 0.25
+STOP_GRACE_SECONDS = 2.0
+LAST_WORD_SECONDS = 2.0
+
+
+@dataclass
+class Attempt:
+    claim: Claim
+    checked_at: float = field(default_factory=time.monotonic)
+    renewed_at: float = field(default_factory=time.monotonic)
+    lost_at: float | None = None
+
+    @property
+    def ids(self) -> dict[str, int]:
+        claim = self.claim
+        return {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
+
+
+class Keeper:
+    """Renews the lease, reports the slot alive, and notices when the run must stop.
+
+    A step cannot be interrupted from another thread. So where one does not return, or eats
+    the machine's memory, the keeper ends the process, and the slot's parent replaces it.
+    That guard has a thread of its own, because the database may keep the other one waiting.
+    """
+
+    def __init__(self, db: Database, worker_id: str, lease_seconds: float, memory: int) -> None:
+        self._db, self._worker_id, self._lease = db, worker_id, lease_seconds
+        self._memory = MemoryWatch(memory)
+        self._closed = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self.attempt: Attempt | None = None
+        self.stopping_since: float | None = None
+
+    def start(self, heartbeat: Callable[[], None]) -> None:
+        self._threads = [
+            threading.Thread(target=self._keep, args=[heartbeat], name="keeper", daemon=True),
+            threading.Thread(target=self._guard, name="guard", daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self.stopping_since = self.stopping_since or time.monotonic()
+
+    def should_stop(self) -> bool:
+        return bool(self.stopping_since or (self.attempt and self.attempt.lost_at))
+
+    def close(self) -> None:
+        self._closed.set()
+        for thread in self._threads:
+            thread.join(STOP_GRACE_SECONDS)
+
+    def _keep(self, heartbeat: Callable[[], None]) -> None:
+        reported_at = time.monotonic()
+        while not self._closed.wait(TICK_SECONDS):
+            now, attempt = time.monotonic(), self.attempt
+            try:
+                if attempt and not attempt.lost_at:
+                    self._hold(attempt, now)
+                if now - reported_at > self._lease / 3:
+                    heartbeat()
+                    reported_at = now
+            except OUTAGE as error:
+                log.warning("database unreachable", error=str(error).splitlines()[0])
+                self._closed.wait(min(1.0, self._lease / 10))
+            except Exception:
+                log.exception("keeper failed")
+                self._closed.wait(1.0)
+
+    def _hold(self, attempt: Attempt, now: float) -> None:
+        if now - attempt.renewed_at > self._lease / 3:
+            attempts.renew(self._db, attempt.claim, self._lease)
+            attempt.renewed_at = now
+        if now - attempt.checked_at > CHECK_SECONDS:
+            attempt.checked_at = now
+            if not attempts.is_held(self._db, attempt.claim):
+                attempt.lost_at = time.monotonic()
+
+    def _guard(self) -> None:
+        while not self._closed.wait(TICK_SECONDS):
+            now, attempt = time.monotonic(), self.attempt
+            if self.stopping_since and now - self.stopping_since > STOP_GRACE_SECONDS:
+                self._exit("stopping", attempt)
+            if attempt and attempt.lost_at and now - attempt.lost_at > self._lease:
+                self._exit("a step outlived its run", attempt)
+            if excess := self._memory.excess(attempt):
+                # A run that is not to blame starts again in a fresh process.
+                error = excess if self._memory.run_is_to_blame else None
+                self._exit("out of memory", attempt, error)
+
+    def _exit(self, reason: str, attempt: Attempt | None, error: str | None = None) -> NoReturn:
+        def last_word() -> None:
+            with suppress(*OUTAGE):
+                if attempt and error:
+                    attempts.fail(self._db, attempt.claim, error)
+                    log.warning("run failed", error=error, **attempt.ids)
+                self.stop()  # Any sooner, and the run might be handed back before it has failed.
+                attempts.hand_back_all(self._db, self._worker_id)
+                workers.retire(self._db, self._worker_id)
+
+        log.warning("slot exits", reason=reason, **(attempt.ids if attempt else {}))
+        speaker = threading.Thread(target=last_word)
+        speaker.start()
+        speaker.join(LAST_WORD_SECONDS)
+        os._exit(1)

@@ -1,0 +1,75 @@
+"""Notices that an installed plug-in has changed since this process loaded it.
+
+A plug-in is more than its source. It may have read a file of settings, imported a module by name or
+loaded a compiled library. Python's audit events name each such file as it is read.
+"""
+
+import importlib.util
+import os
+import stat
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from optsweep_core.plugins.loading import ENTRY_POINTS
+from optsweep_core.storage.claims import Claim
+
+# Looking at every file can cost more than a run, so within one sweep it is done this rarely.
+RECHECK_SECONDS = 10.0
+# These change as the system runs, or as other slots compile.
+VOLATILE_FOLDERS, VOLATILE_ENDINGS = ("/proc/", "/sys/", "/dev/"), (".nbi", ".nbc")
+
+Stamp = tuple[int, int, int] | None
+
+
+class PluginWatch:
+    """Make it before the plug-ins are loaded."""
+
+    def __init__(self, *, enabled: bool) -> None:
+        entries = metadata.entry_points(group=ENTRY_POINTS) if enabled else []
+        self._names: Collection[str] = {entry.name for entry in entries}
+        self._stamps: dict[str, Stamp] = {}
+        self._trusted_until: dict[tuple[str, int, int], float] = {}
+        if self._names:
+            sys.addaudithook(self._on_event)
+
+    def is_stale(self, claim: Claim) -> bool:
+        """Every new sweep, and every retry, is checked before its first run."""
+        name, now = claim.factors.optimizer_name, time.monotonic()
+        occasion = name, claim.sweep.id, claim.attempt
+        if name not in self._names or now < self._trusted_until.get(occasion, 0):
+            return False
+        self._trusted_until = {key: end for key, end in self._trusted_until.items() if end > now}
+        self._trusted_until[occasion] = now + RECHECK_SECONDS
+        return any(_stamp(path) != stamp for path, stamp in self._stamps.copy().items())
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            if not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+                self._remember(arguments[0])
+        elif event == "ctypes.dlopen":
+            self._remember(arguments[0])
+        elif event == "import":  # Only that of a compiled module has a file's name.
+            self._remember(arguments[1])
+
+    def _remember(self, file: object) -> None:
+        if not isinstance(file, str | bytes | os.PathLike):
+            return
+        path = os.path.abspath(os.fsdecode(file))  # noqa: PTH100 - Path is slow for a hook
+        if path.endswith(".pyc"):
+            with suppress(ValueError):
+                path = importlib.util.source_from_cache(path)
+        volatile = path.startswith(VOLATILE_FOLDERS) or path.endswith(VOLATILE_ENDINGS)
+        if not volatile and path not in self._stamps:
+            self._stamps[path] = _stamp(path)
+
+
+def _stamp(path: str) -> Stamp:
+    """It changes whenever the file is written, replaced, made or removed."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((found := os.stat(path)).st_mode):  # noqa: PTH116
+            return found.st_ino, found.st_size, found.st_ctime_ns
+    return None
