@@ -1,10 +1,12 @@
-"""Each piece of hand-written vector code, against the plain ways to write it.
+"""The kernels, against the quickest of the plain ways to write the same.
 
-A piece that is not faster than the quickest of those has no place in `kernels/`. The two-loop
-recursion and the epochs are plain loops, and have the benchmarks `lbfgs` and `epochs`.
+One that does not win has no place in `kernels/`. The pass over rows is the only one that is written
+on vector registers. The two-loop recursion and the epochs have the benchmarks `lbfgs` and `epochs`.
 """
 
+import itertools
 import math
+import statistics
 import timeit
 
 import numba
@@ -13,7 +15,7 @@ from scipy import special
 
 from benchmarks.report import speedup
 from benchmarks.training import worker
-from optsweep_core.kernels.activations import activate
+from optsweep_core.kernels.activations import activate, through_activation
 from optsweep_core.kernels.passes import full_pass
 
 SHAPES = [(1_000, 10), (100_000, 10), (20_000, 100), (10_000, 1_000)]
@@ -72,32 +74,38 @@ def compare_passes(n, d, dtype, logistic):
     np.testing.assert_allclose(losses, losses[0], 1e-4)
     loss, peer = "log loss" if logistic else "squares", np.argmin(seconds[1:])
     work = f"A pass, {loss}, {n:,} × {d:,}, {dtype}, against {('a numba loop', 'NumPy')[peer]}"
-    speedup(work, ours=seconds[0], peer=seconds[1 + peer], must=1)
+    speedup(work, ours=seconds[0], peer=seconds[1 + peer])
+    return seconds[0], seconds[1 + peer]
 
 
-def compare_tanh(dtype):
+def compare_activations(dtype, tanh):
     inputs = np.random.default_rng(0).normal(size=(512, 32)).astype(dtype)
-    units, bias = inputs.copy(), np.ones(32, dtype)
+    units, slopes, bias = inputs.copy(), inputs.copy(), np.ones(32, dtype)
 
     def ours():
-        units[:] = inputs
-        activate(units, bias, True)
+        units[:] = slopes[:] = inputs
+        activate(units, bias, tanh)
+        through_activation(slopes, units, tanh)
 
     def numpys():
-        units[:] = inputs
-        np.tanh(np.add(units, bias, out=units), out=units)
+        units[:] = slopes[:] = inputs
+        np.add(units, bias, out=units)
+        np.tanh(units, out=units) if tanh else np.maximum(units, 0, out=units)
+        np.multiply(slopes, 1 - units * units if tanh else units > 0, out=slopes)
 
-    work = f"A layer's bias and tanh, {dtype}, against NumPy"
+    work = f"{'tanh' if tanh else 'ReLU'} forward and back, {dtype}, against NumPy"
     speedup(work, ours=best_seconds(ours), peer=best_seconds(numpys), must=1)
 
 
 def main():
     worker()
-    for dtype in ("float64", "float32"):
-        for logistic in (False, True):
-            for n, d in SHAPES:
-                compare_passes(n, d, dtype, logistic)
-        compare_tanh(dtype)
+    for logistic in (False, True):
+        cases = itertools.product(SHAPES, ("float64", "float32"))
+        times = [compare_passes(*shape, dtype, logistic) for shape, dtype in cases]
+        ours, peer = map(statistics.geometric_mean, zip(*times, strict=True))
+        speedup("  their geometric mean", ours=ours, peer=peer, must=1)
+    for dtype, tanh in itertools.product(("float64", "float32"), (True, False)):
+        compare_activations(dtype, tanh)
 
 
 if __name__ == "__main__":

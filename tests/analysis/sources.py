@@ -57,8 +57,9 @@ class Source:
     def frame(self, columns):
         return self.runs.select(columns)
 
-    def traces(self):
-        return ((run, self.points[run]) for run in self.runs["id"] if run in self.points)
+    def traces(self, run_ids=None):
+        wanted = self.runs["id"] if run_ids is None else run_ids
+        return ((run, self.points[run]) for run in wanted if run in self.points)
 
     def where(self, *conditions, **values):
         return replace(self, runs=self.runs.filter(*conditions, **values))

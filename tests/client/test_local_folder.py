@@ -2,7 +2,9 @@
 
 import json
 
+import optsweep
 from tests.support.lab import SMALL, Lab
+from tests.support.programs import until
 
 
 def test_a_server_takes_up_a_local_submit_and_honours_local_tokens(command, tmp_path, monkeypatch):
@@ -30,3 +32,14 @@ def test_a_server_takes_up_a_local_submit_and_honours_local_tokens(command, tmp_
 def test_a_bad_setting_is_named(command, monkeypatch):
     monkeypatch.setenv("OPTSWEEP_LEASE_SECONDS", "soon")
     assert "OPTSWEEP_LEASE_SECONDS" in command("list", status=2).err
+
+
+def test_one_local_client_serves_a_second_sweep_after_its_workers_have_reported(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("OPTSWEEP_DATA_DIR", str(tmp_path))
+    monkeypatch.setenv("OPTSWEEP_LEASE_SECONDS", "3")
+    with optsweep.local(workers=1) as client:
+        first = client.wait(client.submit(SMALL), progress=False)
+        until(lambda: client.workers()[0].seen_at > first.finished_at)
+        assert client.wait(client.submit(SMALL | {"seed": 1}), progress=False).state == "done"

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -129,3 +130,23 @@ def test_runs_of_one_sweep_can_hold_different_metrics(db):
     with db.connect() as connection:
         exported = pl.concat(Selection(connection, sweep_id, {}).export())
     assert exported.select("a", "b").rows() == [(0.5, None), (None, 2), (None, None)]
+
+
+def test_columns_equal_the_rows_to_the_last_bit_however_they_are_read(db, sweep_id):
+    """With ten problems by ten methods, factors come from one run of each. With one, from all."""
+    for seeds, rates in [(10, 10), (10, 1), (1, 10)]:
+        lr = {"min": 1e-9 * seeds, "max": 1e15 * rates, "count": max(rates, 2), "scale": "log"}
+        add(db, sweep_id, runs_of(seed={"min": 1, "max": seeds}, lr=lr, rotate=[True, False]))
+        take, draw = claimer(db, sweep_id), np.random.default_rng(seeds).normal
+        while claim := take():
+            result = record(final_loss=draw() * 10 ** (90 * draw() / 2), note='"a", \\ é\n')
+            attempts.finish(db, claim, result, None, reused=False)
+        for filters in ({}, {"seed": [1]}):
+            with db.snapshot() as connection:
+                selection = Selection(connection, sweep_id, filters)
+                names = ["id", "seed", "lr", "rotate", "final_loss", "note", "optimizer_name"]
+                items = selection.page(1000, None).items
+                rows = [tuple(getattr(run, name) for name in names) for run in items]
+                assert selection.frame(["lr"])["lr"].to_list() == [run.lr for run in items]
+                assert selection.frame(names).rows() == rows
+                assert pl.concat(selection.export()).select(names).rows() == rows

@@ -174,4 +174,6 @@ def test_a_snapshot_does_not_see_runs_that_finish_meanwhile(db):
         selection = Selection(connection, sweep_id, {})
         finish(db, take())
         assert selection.frame(["seed", "rotate"]).rows() == [(1, True)]
-        assert selection.counts.done == len(list(selection.traces())) == 1
+        assert (
+            selection.counts.done == len(list(selection.traces(selection.frame(["id"])["id"]))) == 1
+        )

@@ -75,7 +75,7 @@ def test_every_row_stays_and_the_work_goes_on_without_reusing_them(settings, old
                 assert one["final_loss"] == pytest.approx(other["final_loss"], rel=1e-9)
             # What the migration filled in is what this release would have written.
             for query in (
-                "problem_end, model_name, model_options FROM runs WHERE sweep_id = {} ORDER BY id",
+                "problem_end, method_number, model_options FROM runs WHERE sweep_id={} ORDER BY id",
                 "label, name, options FROM variants WHERE sweep_id = {} ORDER BY factor, position",
             ):
                 assert lab.sql(f"SELECT {query.format(sweep_id)}") == lab.sql(

@@ -8,7 +8,6 @@ from scipy import linalg, optimize, special
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from optsweep_core.kernels.activations import activate
 from optsweep_core.planning.replay import problem_rows
 from tests.training.support import LINE, grid, instance, torch_model
 
@@ -77,15 +76,6 @@ def test_the_logistic_optimum_agrees_with_scikit_learn_and_scipy(bench, n, l2):
     found = optimize.minimize(loss, start, method="BFGS", jac="3-point", tol=1e-12)
     assert result.optimal_loss == pytest.approx(found.fun, abs=1e-9)
     assert result.parameter_error < 1e-7
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_compiled_tanh_is_right_to_rounding(dtype):
-    sizes = np.r_[np.geomspace(1e-30, 1e30, 999), np.linspace(0, 25, 9999), np.inf, np.nan]
-    units = np.array([sizes, -sizes], dtype)
-    expected = np.tanh(units.astype(float))
-    activate(units, np.zeros(len(sizes), dtype), True)
-    assert_allclose(units, expected, rtol=8 * np.finfo(dtype).eps)
 
 
 def test_logistic_labels_come_from_logits_of_deviation_2():

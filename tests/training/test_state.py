@@ -119,7 +119,7 @@ def test_each_update_takes_the_rate_that_it_is_given(name):
         slowed = train(
             optimizer, state, lambda t, r=rate, last=last: r / (1 + 0.3 * (t == last)), 2
         )
-        # In torch, Rprop's rate is only its first step's size, and ASGD's acts an update later.
+        # In torch, Rprop's rate only sets its first step, and ASGD's acts an update later.
         assert np.array_equal(slowed.weights, usual) == (name in ("rprop", "asgd"))
 
 

@@ -86,8 +86,8 @@ def _costs(query: Query, runs: pl.DataFrame, metric: str) -> pl.Series:
     ids = query.frame("id")["id"]
     targets = dict(zip(ids, progress.progress(query)["target"], strict=True))
     passes: dict[int, float] = {}
-    for run, trace in query.source.traces():
-        if (target := targets.get(run)) is not None and (met := trace["loss"] <= target).any():
+    for run, trace in query.source.traces(run for run in ids if targets[run] is not None):
+        if (met := trace["loss"] <= targets[run]).any():
             passes[run] = trace["data_passes"][met.argmax()]
     costs = pl.Series([passes.get(run) for run in ids], dtype=pl.Float64)
     if metric == "seconds":

@@ -36,7 +36,6 @@ class Query:
     parameters: Mapping[str, str]
     notes: list[str] = field(default_factory=list)
     """What a reader must know to trust the table. Every format but CSV prints them."""
-    _columns: dict[str, pl.Series] = field(default_factory=dict)
 
     @property
     def threshold(self) -> float:
@@ -57,10 +56,8 @@ class Query:
         return [name for name in PROBLEM_FACTORS if name in self.source.varied]
 
     def frame(self, *columns: str) -> pl.DataFrame:
-        """These columns of the done runs, always in one order. Each is fetched once."""
-        if lacking := [name for name in dict.fromkeys(columns) if name not in self._columns]:
-            self._columns.update(self.source.frame(lacking).to_dict())
-        return pl.DataFrame([self._columns[name] for name in dict.fromkeys(columns)])
+        """These columns of the done runs, always in one order."""
+        return self.source.frame(list(dict.fromkeys(columns)))
 
     def groups(self, *default: str) -> list[str]:
         return list(default) if self.by is None else self.by

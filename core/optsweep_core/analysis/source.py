@@ -1,6 +1,6 @@
 """Where a summary gets its runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -52,5 +52,5 @@ class RunSource(Protocol):
         A column is a field of `Run`, an option such as `optimizer.momentum`, or a further metric.
         """
 
-    def traces(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each done run's id and its trace, a structured array with a field for each column."""
+    def traces(self, run_ids: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each of these runs' id and its trace, a structured array with a field for each column."""

@@ -110,9 +110,9 @@ class Quadratic:
     def _tridiagonalize(self, optimum: Array) -> tuple[float, float] | None:
         """Find μ and L, and the band, unless squaring the factor would cost too many digits."""
         upper, fitted, rank = self._inverse.upper, self._inverse.fitted, len(optimum)
-        scaled = upper[::-1, ::-1] * (1 / math.sqrt(self._n))
-        packed = (scaled.T @ scaled).T
-        del scaled
+        # In reverse order the factor is lower triangular, and squares in a third of the work.
+        packed = np.multiply(upper[::-1, ::-1], 1 / math.sqrt(self._n), order="F")
+        call_lapack("dlauum", "L", rank, packed, rank)
         if not np.isfinite(packed.trace()):
             return None
         main, beside, scales = np.empty(rank), np.empty(rank - 1), np.empty(rank - 1)

@@ -1,1 +1,1 @@
-"""All compiled code. `benchmarks/kernels.py` sets each kernel beside its plain equivalent."""
+"""All compiled code. A kernel stays only while a benchmark shows that it beats the plain way."""

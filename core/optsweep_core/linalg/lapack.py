@@ -1,4 +1,4 @@
-"""Calls the two LAPACK routines that NumPy lacks, `dtpqrt` and `dsytrd`, without the GIL.
+"""Calls the LAPACK routines that NumPy lacks, without the GIL: `dtpqrt`, `dlauum` and `dsytrd`.
 
 scipy's own wrappers hold it. A large factorization takes minutes, in which no other thread could
 answer a request or notice a cancel. ctypes releases it, as NumPy does for all its own routines.

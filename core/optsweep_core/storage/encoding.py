@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,4 +35,9 @@ def encode_trace(trace: Array) -> dict[str, Any]:
 
 def decode_trace(column_names: str, points: bytes) -> Array:
     """A structured array, with a field for each column."""
-    return np.frombuffer(points, row_type(tuple(column_names.split(","))))
+    return np.frombuffer(points, _row_type_of(column_names))
+
+
+@lru_cache(maxsize=256)
+def _row_type_of(column_names: str) -> np.dtype[Any]:
+    return row_type(tuple(column_names.split(",")))

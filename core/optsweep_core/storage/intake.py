@@ -32,7 +32,7 @@ from optsweep_core.version import code_version
 
 COLUMNS = (
     *("sweep_id", "ordinal", "problem_end", "lane"),
-    *(*SHARED_FACTORS, *ModelChoice._fields, *Method._fields),
+    *(*SHARED_FACTORS, *ModelChoice._fields, "method_number", *Method._fields),
 )
 MOST_LEVELS = 100
 
@@ -171,7 +171,11 @@ def _rows(sweep_id: int, added: Round, ordinal: int) -> Iterator[tuple[Any, ...]
     for number, grid in enumerate(added.grids):
         labelled = {method.optimizer: method.optimizer_options for method in grid.methods}
         options = {label: json.dumps(values) for label, values in labelled.items()}
-        methods = [(*method[:-1], options[method.optimizer]) for method in grid.methods]
+        # A method's number is the ordinal of its first run in this grid, which no other grid has.
+        methods = [
+            (first, *method[:-1], options[method.optimizer])
+            for first, method in enumerate(grid.methods, ordinal)
+        ]
         models = [(*model[:-1], json.dumps(model.model_options)) for model in grid.models]
         for shared in grid.shared_points():
             for model, lanes in zip(models, added.lanes_of(number, shared), strict=True):

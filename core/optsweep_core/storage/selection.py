@@ -1,7 +1,8 @@
 """The runs of one sweep that pass some filters, as pages, columns or traces."""
 
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,19 +14,19 @@ from optsweep_core.domain.errors import Invalid, NotFound, nearest
 from optsweep_core.domain.runs.filters import Filters, is_option
 from optsweep_core.domain.runs.records import Run, RunDetail, RunPage, RunState
 from optsweep_core.domain.service.replies import Counts
-from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, FACTORS, Controls
+from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, Controls
 from optsweep_core.domain.values import Scalar
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.storage import sweeps as sweep_store
 from optsweep_core.storage.chunks import chunks
+from optsweep_core.storage.columns import RUNS_AT_ONCE, extend, frame_type, read_columns
 from optsweep_core.storage.database import Database
 from optsweep_core.storage.encoding import decode_fields, decode_trace
 from optsweep_core.storage.tables import IS_LISTED, definitions, runs, sweeps, traces
 from optsweep_core.storage.variants import Variants, read_variants
 
 RUN_NAMES = tuple(Run.model_fields)
-FRAME_TYPES: dict[Any, Any] = {bool: pl.Boolean, float: pl.Float64, int: pl.Int64, str: pl.String}
-BATCH = 10_000
+TRACES_AT_ONCE = 500
 
 
 def get_run(db: Database, run_id: int) -> RunDetail:
@@ -110,16 +111,14 @@ class Selection:
         return RunPage(items=items, next=str((cursor or 0) + limit if sort else items[-1].id))
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
-        """These columns of the done runs."""
-        wanted = self._to_fetch(columns)
-        if self._done.width == 0:
-            # A pass costs far more than one more column, and most summaries come to need these.
-            wanted = self._to_fetch(
-                [*columns, "outcome", *(n for n in self.varied if n in FACTORS)]
-            )
-        if lacking := [name for name in wanted if name not in self._done]:
-            fetched = pl.concat(self._read(lacking, runs.c.state == RunState.DONE), rechunk=True)
-            self._done = self._done.hstack(fetched) if self._done.width else fetched
+        """These columns of the done runs. A stored column is read once."""
+
+        def read_all(names: Sequence[str]) -> pl.DataFrame:
+            where = *self._conditions, runs.c.state == RunState.DONE
+            parts = [read_columns(self.connection, names, part, *where) for part in self._parts]
+            return pl.concat(parts, rechunk=True)
+
+        self._done = extend(self.connection, self._done, self._to_fetch(columns), read_all)
         return self._derive(self._done, columns)
 
     def export(self) -> Iterator[pl.DataFrame]:
@@ -130,12 +129,19 @@ class Selection:
         spread["metrics"] = self.metric_names
         columns = [column for name in RUN_NAMES for column in spread.get(name, [name])]
         finished = (pl.col("finished_at") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-        for batch in self._read(self._to_fetch(columns)):
+        for part in self._parts:
+
+            def read_all(names: Sequence[str], part: Any = part) -> pl.DataFrame:
+                return read_columns(self.connection, names, part, *self._conditions)
+
+            batch = extend(self.connection, pl.DataFrame(), self._to_fetch(columns), read_all)
             yield self._derive(batch, columns).with_columns(finished)
 
-    def traces(self) -> Iterator[tuple[int, Array]]:
-        query = select(runs.c.id, traces.c.column_names, traces.c.points).join(traces)
-        for rows in self._batches(query, BATCH // 20):
+    def traces(self, run_ids: Iterable[int]) -> Iterator[tuple[int, Array]]:
+        query = select(*traces.c["run_id", "column_names", "points"])
+        for some in itertools.batched(run_ids, TRACES_AT_ONCE, strict=False):
+            with self.connection.execute(query.where(traces.c.run_id.in_(some))) as result:
+                rows = result.cursor.fetchall()  # Plain tuples, straight from the driver.
             for run_id, names, points in rows:
                 yield run_id, decode_trace(names, points)
 
@@ -159,23 +165,12 @@ class Selection:
                 pl.col("metrics").str.json_decode(pl.Struct({name: pl.Float64})).struct.field(name)
             )
 
-        constants = (
-            pl.lit(v, _frame_type(name)).alias(name) for name, v in self._constants.items()
-        )
+        constants = (pl.lit(v, frame_type(name)).alias(name) for name, v in self._constants.items())
         return fetched.with_columns(constants).select(map(column, dict.fromkeys(columns)))
 
-    def _read(self, names: list[str], *where: Any) -> Iterator[pl.DataFrame]:
-        for rows in self._batches(select(*runs.c[tuple(names)]).where(*where), BATCH):
-            yield pl.DataFrame(
-                [_series(name, [row[i] for row in rows]) for i, name in enumerate(names)]
-            )
-
-    def _batches(self, query: Any, size: int) -> Iterator[Sequence[Any]]:
-        """Plain tuples, straight from the driver."""
-        ordered = query.where(*self._conditions).order_by(runs.c.id)
-        for chunk in chunks(self.connection, self.sweep.id, size):
-            with self.connection.execute(ordered.where(chunk)) as result:
-                yield result.cursor.fetchall()
+    @cached_property
+    def _parts(self) -> list[ColumnElement[bool]]:
+        return list(chunks(self.connection, self.sweep.id, RUNS_AT_ONCE))
 
     @cached_property
     def _variants(self) -> Variants:
@@ -187,8 +182,7 @@ class Selection:
 
     @cached_property
     def _constants(self) -> dict[str, Scalar]:
-        factors = {name: values[0] for name, values in self._levels.items() if len(values) == 1}
-        return factors | self._variants.constants()
+        return {name: values[0] for name, values in self._levels.items() if len(values) == 1}
 
     def _definition(self, name: str) -> Any:
         own = definitions.c.sweep_id == self.sweep.id
@@ -199,13 +193,3 @@ class Selection:
             return self._variants.condition(name, values)
         among = runs.c[name].in_([value for value in values if value is not None])
         return or_(among, runs.c[name].is_(None)) if None in values else among
-
-
-def _frame_type(name: str) -> Any:
-    return FRAME_TYPES[runs.c[name].type.python_type]
-
-
-def _series(name: str, values: list[Any]) -> pl.Series:
-    kind = _frame_type(name)
-    # SQLite gives truth values as numbers.
-    return pl.Series(name, values, kind, strict=kind != pl.Boolean)

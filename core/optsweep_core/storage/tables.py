@@ -110,6 +110,8 @@ runs = Table(
     *_required(ordinal=Integer, lane=Integer),
     # The runs of one problem have consecutive ordinals. This is the one after their last.
     *_counters("problem_end"),
+    # Runs of a sweep that have the same number here have the same optimizer and settings.
+    *_counters("method_number"),
     Column("state", Text, nullable=False, server_default=RunState.PENDING.value),
     # `attempt` only ever rises, which fences off stale finishes. `strikes` counts lost leases.
     *_counters("attempt", "strikes"),

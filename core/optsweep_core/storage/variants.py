@@ -37,18 +37,6 @@ class Variants:
         names = (name for one in self._of[factor] for name in one.options)
         return [f"{factor}.{name}" for name in dict.fromkeys(names)]
 
-    def constants(self) -> dict[str, str]:
-        """The stored columns of names and options that are the same in every run."""
-        alone = (found[0] for found in self._of.values() if len(found) == 1)
-        return {
-            column: value
-            for one in alone
-            for column, value in [
-                (f"{one.factor}_name", one.name),
-                (f"{one.factor}_options", json.dumps(one.options)),
-            ]
-        }
-
     def values(self, column: str) -> tuple[str, dict[str, Scalar]]:
         """The stored column that decides an option, and the option's value at each of its texts."""
         factor, _, option = column.partition(".")
@@ -59,7 +47,7 @@ class Variants:
         if not having:
             fix = nearest(column, [f"{factor}.name", *self.option_columns(factor)])
             raise Invalid(f"no {factor} of this sweep has that option", field=column[:60], fix=fix)
-        # A label is shorter to read, but a model's leaves out what the spec's own `width` set.
+        # A label is shorter to compare, but a model's leaves out what the spec's own `width` set.
         if len(self.labels(factor)) == len(found):
             return factor, {one.label: one.options[option] for one in having}
         return f"{factor}_options", {json.dumps(one.options): one.options[option] for one in having}

@@ -21,7 +21,8 @@ UPDATE runs SET
         THEN '{"width": ' || width || ', "depth": ' || depth
             || ', "activation": "' || activation || '"}'
         ELSE '{}' END,
-    problem_end = (ordinal / :runs_per_problem + 1) * :runs_per_problem
+    problem_end = (ordinal / :runs_per_problem + 1) * :runs_per_problem,
+    method_number = ordinal % :runs_per_problem
 WHERE sweep_id = :sweep
 """
 LIST_VARIANTS = """
@@ -39,9 +40,8 @@ def upgrade() -> None:
         "traces", sa.Column("column_names", sa.Text(), nullable=False, server_default=TRACE_COLUMNS)
     )
     op.add_column("definitions", sa.Column("levels", sa.JSON()))
-    op.add_column(
-        "runs", sa.Column("problem_end", sa.Integer(), nullable=False, server_default="0")
-    )
+    for name in ("problem_end", "method_number"):
+        op.add_column("runs", sa.Column(name, sa.Integer(), nullable=False, server_default="0"))
     for name in ("model_name", "model_options", "metrics"):
         op.add_column("runs", sa.Column(name, sa.Text()))
     op.create_table(

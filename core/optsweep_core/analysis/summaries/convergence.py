@@ -63,10 +63,9 @@ def _find(query: Query) -> Finding:
     homes = dict(zip(members["id"], members.select("group", "diverged").rows(), strict=True))
     x, (y, _) = WORK[work][0], column_and_title(metric)
     with np.errstate(all="ignore"):
-        for run, trace in query.source.traces():
-            if home := homes.get(run):
-                group, diverged = home
-                curves[group].add(_until_lost(trace) if diverged else trace, x, y, diverged)
+        for run, trace in query.source.traces(homes):
+            group, diverged = homes[run]
+            curves[group].add(_until_lost(trace) if diverged else trace, x, y, diverged)
         points = [curve.quartiles(x) for curve in curves]
 
     places = np.repeat(np.arange(groups.height), [part.height for part in points])
