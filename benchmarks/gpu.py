@@ -1,7 +1,8 @@
-"""The rows engine and the MLP on CUDA, against a plain PyTorch loop on the same card."""
+"""Built-in and users' models on CUDA, against a plain PyTorch loop on the same card."""
 
 import torch
 
+from benchmarks import own_models
 from benchmarks.training import against_plain_loop, worker
 
 CASES = [
@@ -22,6 +23,8 @@ def main() -> None:
         keys = {"device": "cuda", "dtype": "float32", "optimizer": "adam", **case}
         against_plain_loop(executor, None, steps=100, **keys)
         against_plain_loop(executor, None, batch_size=500, steps=3, **keys)
+    for case in own_models.CASES:
+        own_models.compare_time(case, "cuda:0")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from benchmarks.report import speedup, timed
 from benchmarks.training import factors_of, worker
 from optsweep_core.optimizers.base import RunSettings
 from optsweep_core.optimizers.lbfgs import LBFGS
-from optsweep_core.problems.base import Evaluation, Problem
+from optsweep_core.problems.base import Evaluation, Objective
 from optsweep_core.problems.oracle import Oracle
 from optsweep_core.training.loop import train
 
@@ -20,7 +20,7 @@ from optsweep_core.training.loop import train
 STEPS, LR = 50, 0.001
 
 
-class Bowl(Problem):
+class Bowl(Objective):
     def __init__(self, size: int) -> None:
         self.n_samples, self.start = 1, np.linspace(1, 5, size)
         self._curvatures = np.geomspace(1, 100, size)

@@ -29,7 +29,7 @@ def plan(services: Services, content: bytes) -> Plan:
     return Plan(
         total=spec.search.most_runs(spec.grid),
         memory_bytes=max(lane.memory_bytes for lane in first.lanes),
-        warnings=plan_warnings(spec, (dataset.n_features for dataset in used.values())),
+        warnings=plan_warnings(spec, list(used.values())),
     )
 
 

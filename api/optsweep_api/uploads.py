@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 OPTIONS = UploadOptions.model_fields
 SUFFIX_LENGTH = 8
+COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst")
 LONGEST_STEM = LONGEST_NAME - SUFFIX_LENGTH - 1
 GATHERED_BYTES = 2**20
 FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target=y`"
@@ -113,15 +114,19 @@ def _keep(
     for name in names:
         while (holder := datasets.find(services.db, name)) is None:
             measured = measured or table.measure()
+            n_classes = table.count_classes()
             dataset = Dataset(
                 id=f"ds_{secrets.token_hex(8)}",
                 name=name,
                 owner=user.name,
                 created_at=datetime.now(UTC),
                 digest=digest,
-                n_samples=len(table.values),
-                n_features=len(table.features),
-                binary_target=table.binary_target(),
+                n_samples=table.shape[0],
+                n_features=table.shape[1] - 1,
+                binary_target=n_classes == 2,
+                n_classes=n_classes,
+                class_names=table.class_names,
+                n_entries=None if table.sparse is None else table.sparse.nnz,
                 target=table.target,
                 rank=measured.rank,
                 measured_condition_number=measured.condition_number,
@@ -142,7 +147,9 @@ def _keep(
 
 def _stem(filename: str) -> str:
     # A Windows path is split at either kind of slash.
-    stem = "".join(filter(str.isprintable, PureWindowsPath(filename).stem))
+    path = PureWindowsPath(filename)
+    path = PureWindowsPath(path.stem) if path.suffix.lower() in COMPRESSED_ENDINGS else path
+    stem = "".join(filter(str.isprintable, path.stem))
     stem = stem[:LONGEST_STEM].strip()
     return "data" if ID_PATTERN.fullmatch(stem) or not stem.strip(".") else stem
 

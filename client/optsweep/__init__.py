@@ -16,6 +16,7 @@ from optsweep_core.domain.errors import (
 lazy from optsweep.client import Client
 lazy from optsweep.embedded import local
 lazy from optsweep.figure import Figure
+lazy from optsweep_core.domain.authoring import Problem, model
 lazy from optsweep_core.domain.service.replies import Sweep
 
 __all__ = [
@@ -25,12 +26,14 @@ __all__ = [
     "Forbidden",
     "Invalid",
     "NotFound",
+    "Problem",
     "Sweep",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
     "UserError",
     "local",
+    "model",
 ]
 
 

@@ -172,8 +172,9 @@ class Client:
         return self._pages(DatasetPage, "/v1/datasets", {}, None)
 
     def dataset_table(self, reference: str) -> bytes:
-        """The numbers [X y] as a `.npy` file."""
-        return self._send("GET", f"{_dataset_path(reference)}/table.npy").content
+        """The numbers [X y] as a `.npy` file, or if they are sparse as scipy's `.npz`."""
+        ending = "npy" if self.dataset(reference).n_entries is None else "npz"
+        return self._send("GET", f"{_dataset_path(reference)}/table.{ending}").content
 
     def delete_dataset(self, reference: str) -> None:
         self._send("DELETE", _dataset_path(reference))

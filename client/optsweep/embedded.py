@@ -25,8 +25,8 @@ def local(
 ) -> Iterator[Client]:
     """Yields a client. Its workers serve the sweep that it last submitted or waited for.
 
-    `plugins` are Python files with optimizers. With `gpus`, each card gets a worker too; a
-    function there is asked while the workers start. With no workers, nothing runs.
+    `plugins` are Python files with optimizers or models. With `gpus`, each card gets a worker too;
+    a function there is asked while the workers start. With no workers, nothing runs.
     """
     workers = min(default_slots(), MOST_BY_DEFAULT) if workers is None else workers
     work = "Running sweeps here" if workers else "Reading the local data folder"

@@ -1,6 +1,7 @@
 """Runs for summaries to read, with no database: executed for real, or made up."""
 
 import functools
+import json
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.presets import preset_text
 from optsweep_core.domain.runs.filters import is_option
-from optsweep_core.domain.runs.records import Result, RunInput
+from optsweep_core.domain.runs.records import Result, Run, RunInput
 from optsweep_core.domain.service.replies import Counts
 from optsweep_core.domain.specs.documents import load_document
 from optsweep_core.planning.spec import Spec, parse_spec
@@ -48,7 +49,9 @@ class Source:
     varied = property(lambda self: self.spec.grid.varied())
     optimizers = property(lambda self: list({m.optimizer: 0 for m in self.spec.grid.methods}))
     option_columns = property(lambda self: [c for c in self.runs.columns if is_option(c)])
-    metric_names = property(lambda self: list(self.controls.record))
+    metric_names = property(
+        lambda self: [c for c in self.runs.columns if c not in Run.model_fields and "." not in c]
+    )
 
     @property
     def counts(self):
@@ -75,9 +78,10 @@ def preset(name):
     return load_document(preset_text(name).encode(), Limits())
 
 
-def executed(table=None, **keys):
+def executed(table=None, own_data=False, **keys):
     """The spec's runs, as a worker does them. `table` is a data set's [X y]."""
-    spec = parse_spec(SMALL | keys if table is None else {"dataset": "table"} | keys)
+    data = {} if own_data else SMALL if table is None else {"dataset": "table"}
+    spec = parse_spec(data | keys)
     executor = _executor()
     if table is not None:
         executor = Executor(memory_bytes=2**30, load_dataset=lambda _: table.copy())
@@ -91,7 +95,8 @@ def executed(table=None, **keys):
         for run in spec.grid.runs()
     ]
     runs = _frame(
-        (run, result.model_dump(exclude={"metrics"}) | result.metrics) for run, result, _ in done
+        (run, result.model_dump() | result.metrics | {"metrics": json.dumps(result.metrics)})
+        for run, result, _ in done
     )
     return Source(spec, runs, {place: trace for place, (*_, trace) in enumerate(done)})
 

@@ -73,6 +73,9 @@ from optsweep_core.planning.spec import parse_spec
 for name, model in MODELS.items():
     optimizers = [one for one, kind in OPTIMIZERS.items() if model.linear or not kind.uses_hessian]
     keys = dict(n_samples=9, n_features=2, condition_number=2, record="weight_norm")
+    if model.runs_users_code:
+        Round([parse_spec(dict(model=name, optimizer=optimizers)).grid], {}, {"cpu": 2**30})
+        continue
     spec = parse_spec(keys | dict(model=name, optimizer=optimizers))
     plan_warnings(spec), Round([spec.grid], {}, {"cpu": 2**30})
     problem_rows(next(spec.grid.runs()))

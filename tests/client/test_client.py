@@ -20,7 +20,7 @@ UNSERVED = SMALL | {"hardware": "a machine that nobody has", "reuse": False}
 def test_the_public_surface_is_small_and_all_there():
     assert set(dir(optsweep)) == {
         *("Client", "Figure", "Sweep", "local", "UserError", "Invalid", "NotFound", "Conflict"),
-        *("TooLarge", "Unauthorized", "Forbidden", "Unavailable"),
+        *("TooLarge", "Unauthorized", "Forbidden", "Unavailable", "model", "Problem"),
     }
     assert all(callable(getattr(optsweep, name)) for name in optsweep.__all__)
 

@@ -114,11 +114,13 @@ def test_a_mostly_empty_column_does_not_take_the_rows_with_it(read):
     assert read(content, features=["x", "note"]).values.tolist()[1] == [28, 1, 28]
 
 
-def test_a_text_target_needs_two_classes(read, refusal):
+def test_a_text_target_is_classes_in_alphabetical_order(read, refusal):
     table = read(table_of(x=range(4), y=["yes", "No", "no", "YES"]))
     assert table.values[:, -1].tolist() == [1, 0, 0, 1]
-    assert table.binary_target()
-    assert "it has 3: 'a', 'b', 'c'" in refusal(table_of(x=range(6), y=list("abcabc")))
+    assert table.count_classes() == 2
+    table = read(table_of(x=range(6), y=list("cabcab")))
+    assert (table.values[:, -1].tolist(), table.class_names) == ([2, 0, 1] * 2, ["a", "b", "c"])
+    assert "differs in every row" in refusal(table_of(x=range(4), y=list("abcd")))
 
 
 def test_limits_count_the_features_that_categories_become(refusal):

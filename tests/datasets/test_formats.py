@@ -1,9 +1,13 @@
 """Parquet, NPZ and LIBSVM, as other libraries write them."""
 
+import bz2
 import datetime
+import gzip
 import io
+import lzma
 import random
 import tracemalloc
+from compression import zstd
 from contextlib import suppress
 from zipfile import ZipFile
 
@@ -54,7 +58,7 @@ def test_every_format_gives_the_same_table(read, monkeypatch, name):
     assert table.report.format == name.split()[0]
     assert np.array_equal(table.values, np.column_stack([X, Y]))
     assert table.digest() == read(FILES["csv"]).digest()
-    assert table.binary_target()
+    assert table.count_classes() == 2
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -126,9 +130,9 @@ def claimed_npz(shape):
         (lambda: written(np.savez_compressed, X=np.zeros(10**6, "u1"), y=np.zeros(10**6)), "dense"),
         (lambda: parquet(x=[0] * 10**6, y=[0] * 10**6), "as dense numbers"),
         (lambda: parquet(x=["a" * 10**7, "b"], y=[1, 2]), "unpacks to"),
-        (lambda: "1 20000:1\n" * 1000, "as dense numbers"),
+        (lambda: "1 20000:1\n" * 50_000, "100,000 entries take"),
         (lambda: "1 1:1\n1 99999999999999999999:1\n", "Line 2 has '99999999999999999999:1'"),
-        (lambda: "1 1:1\n\n1 20001:1\n", "Line 3 has '20001:1'"),
+        (lambda: "1 1:1\n\n1 30000001:1\n", "Line 3 has '30000001:1'"),
     ],
 )
 def test_a_small_file_of_large_data_is_refused_before_memory_is_used(refusal, make, cause):
@@ -139,6 +143,15 @@ def test_a_small_file_of_large_data_is_refused_before_memory_is_used(refusal, ma
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, zstd])
+def test_a_compressed_file_is_read_as_it_unpacks_within_the_limit(read, refusal, module):
+    packed = module.compress(b"x,y\n" + b"1,2\n3,5\n" * 1000)
+    assert read(packed).values.tolist() == [[1, 2], [3, 5]] * 1000
+    assert "unpacks to over" in refusal(packed, 413, limits={"max_upload_bytes": 5000})
+    assert "damaged" in refusal(packed[:-8])
+    assert "compressed twice" in refusal(module.compress(packed))
 
 
 def test_text_is_refused_as_soon_as_it_passes_a_limit(refusal):

@@ -76,3 +76,22 @@ def test_standardizing_steadies_a_rate_that_diverges_on_raw_columns(lab, shared_
     assert raw["seconds_basis"] == "projected"
     for measure in ("smoothness", "measured_condition_number"):
         assert raw[measure] == pytest.approx(wine[measure])
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "shape", "optimum"),
+    [
+        ("iris.csv", "column_5", (150, 4, 3), 0.224429841),
+        ("digits.csv.gz", "column_65", (1797, 64, 10), 0.0536682693),
+    ],
+)
+def test_softmax_meets_the_optimum(lab, shared_data, file, target, shape, optimum):
+    dataset = upload(lab, (shared_data / file).read_bytes(), file, target=target)
+    assert (dataset["n_samples"], dataset["n_features"], dataset["n_classes"]) == shape
+    assert dataset["name"].startswith(file.partition(".")[0])
+    assert "." not in dataset["name"]
+    solver = {"name": "newton", "line_search": True}
+    keys = {"optimizer": solver, "tolerance": 1e-10, "stop_at_tolerance": True}
+    (run,) = newton(lab, dataset, model="logistic", l2=0.01, **keys)
+    assert run["optimal_loss"] == pytest.approx(optimum, rel=1e-8)
+    assert run["final_loss"] == pytest.approx(optimum, rel=1e-8)

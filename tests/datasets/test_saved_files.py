@@ -172,7 +172,7 @@ def test_every_digit_of_a_number_is_kept(read):
         ("", "it is empty"),
         ("x,y\n", "no rows"),
         ("y\n1\n2\n", "no column to learn from"),
-        (b"\x1f\x8b\x08", "Unpack it"),
+        (b"\x1f\x8b\x08", "compressed, and damaged"),
     ],
 )
 def test_a_file_with_no_table_is_refused(refusal, content, cause):

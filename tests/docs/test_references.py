@@ -10,7 +10,7 @@ import typer
 from optsweep import Client
 from optsweep.specs import SpecText
 from optsweep_cli.commands import app
-from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.values import Rule, squeezed
 from optsweep_core.planning.spec import parse_spec
 from tests.docs.pages import BLOCKS, PAGES, ROOT
@@ -29,7 +29,7 @@ PLUGIN_SOURCES = [block.text for block in BLOCKS if block.language == "python"] 
 
 
 def shown_plugins():
-    """Each optimizer class that the docs define, described without loading torch."""
+    """Each optimizer and model that the docs define, described without loading torch."""
     pattern = r"class (\w+)\(\S*Optimizer\):.*?def __init__\((.*?)\):"
     for name, arguments in re.findall(pattern, "\n".join(PLUGIN_SOURCES), re.DOTALL):
         options = dict.fromkeys(set(re.findall(r"(\w+)=", arguments)) - {"lr"}, Rule(type="any"))
@@ -37,6 +37,13 @@ def shown_plugins():
         yield OptimizerInfo(
             name=squeezed(name), options=options, default_lr=1, plugin=True, **unknown
         )
+    pattern = r"@optsweep.model\ndef (\w+)\((.*?)\)(?: -> \S+)?:"
+    for name, arguments in re.findall(pattern, "\n".join(PLUGIN_SOURCES)):
+        names = {re.match(r" ?(\w*)", argument)[1] for argument in arguments.split(",")}
+        options = dict.fromkeys(names - {"data", ""}, Rule(type="any"))
+        uses_data = "data" in names
+        facts = {"options": options, "uses_data": uses_data, "classifier": uses_data}
+        yield ModelInfo(name=name, description="", plugin=True, **facts)
 
 
 def leaves(command=COMMAND, path=()):

@@ -32,6 +32,13 @@ def old(settings):
         yield db, write_released(db)
 
 
+def migrated_rows(old):
+    """The released columns, less the count of classes that a data set's description has gained."""
+    rows = rows_of(*old, DROPPED)
+    assert rows["datasets"][0]["document"].pop("n_classes") == 3
+    return rows
+
+
 def migrate(settings, preparation=""):
     command = [sys.executable, "-c", MIGRATE, settings.database, preparation]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True)
@@ -40,7 +47,7 @@ def migrate(settings, preparation=""):
 def test_every_row_stays_and_the_work_goes_on_without_reusing_them(settings, old):
     before = rows_of(*old, DROPPED)
     schema.upgrade(old[0])
-    assert rows_of(*old, DROPPED) == before
+    assert migrated_rows(old) == before
     assert [run["state"] for run in before["runs"][6:]] == [
         *["done"] * 3,
         "running",
@@ -98,16 +105,17 @@ def test_a_migration_that_is_killed_at_its_last_statement_loses_nothing(settings
     before, kept = rows_of(*old), rows_of(*old, DROPPED)
     kill = """
 import os, sqlalchemy
+head = max(schema.FOLDER.glob("versions/r*.py")).name[1:5]
 @sqlalchemy.event.listens_for(db.engine, "after_cursor_execute")
 def die(connection, cursor, statement, *_):
-    if "DROP COLUMN runs_per_problem" in statement:
+    if f"SET version_num='{head}'" in statement:
         os.kill(os.getpid(), 9)
 """
     assert migrate(settings, kill).returncode == -signal.SIGKILL
     assert rows_of(*old) == before
     assert not schema.is_current(old[0])
     schema.upgrade(old[0])
-    assert rows_of(*old, DROPPED) == kept
+    assert migrated_rows(old) == kept
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is read from /proc")

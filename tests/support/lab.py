@@ -27,7 +27,7 @@ def environment(folder, **settings):
 class Lab:
     """With `broker_url` among the settings, each of the workers is an `optsweep worker`."""
 
-    def __init__(self, folder, workers=2, *, env=None, **settings):
+    def __init__(self, folder, workers=2, *, env=None, plugins=(), **settings):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.port, self._workers = folder, free_port(), workers
         self.env = environment(folder, **settings) | (env or {})
@@ -37,6 +37,7 @@ class Lab:
         self.celery = bool(settings.get("broker_url"))
         self.celery_workers = []
         self._started = []
+        self._plugins = [word for file in plugins for word in ("--plugin", file)]
 
     def __enter__(self):
         try:
@@ -64,7 +65,8 @@ class Lab:
         return process
 
     def start_server(self):
-        self.server = self.spawn("serve", "--port", self.port, "--workers", self._workers)
+        plugins = () if self.celery else self._plugins
+        self.server = self.spawn("serve", "--port", self.port, "--workers", self._workers, *plugins)
         until(self._healthy, 120, "the server")
 
     def _healthy(self):
@@ -73,7 +75,8 @@ class Lab:
             return self.http.get("/health").is_success
 
     def start_worker(self, concurrency=1, env=None):
-        self.celery_workers.append(self.spawn("worker", "--concurrency", concurrency, env=env))
+        words = "worker", "--concurrency", concurrency, *self._plugins
+        self.celery_workers.append(self.spawn(*words, env=env))
         return self.celery_workers[-1]
 
     def get(self, path, **params):

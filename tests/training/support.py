@@ -4,7 +4,9 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
+from scipy.sparse import issparse
 
 from optsweep_core.datasets.cache import Cache
 from optsweep_core.domain.options import picked
@@ -17,6 +19,7 @@ from optsweep_core.planning.spec import parse_spec
 from optsweep_core.training.executor import Executor
 
 SYNTHETIC = {"n_samples": 200, "n_features": 6, "condition_number": 10}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 LINE = np.array([[1.0, 2], [2, 4], [3, 6]])
 
 
@@ -26,9 +29,9 @@ class Done(NamedTuple):
     trace: dict[str, np.ndarray]
 
 
-def spec(plugins=(), **keys):
+def spec(plugins=(), own_data=False, **keys):
     """Its data is small and synthetic unless it says."""
-    document = {"optimizer": "sgd", **({} if "dataset" in keys else SYNTHETIC), **keys}
+    document = {"optimizer": "sgd", **({} if own_data or "dataset" in keys else SYNTHETIC), **keys}
     return parse_spec(document, plugins=plugins)
 
 
@@ -48,13 +51,19 @@ class Bench:
             device, memory_bytes=2**32, load_dataset=lambda key: self.tables[key].copy(), **options
         )
 
+    def spec(self, **keys):
+        return spec(self.executor.plugins, **keys)
+
     def sweep(self, table=None, **keys):
         digest = None
-        if table is not None:
+        if issparse(table):
+            digest = f"sparse {table.shape}{hashlib.sha256(table.data).hexdigest()}"
+            self.tables[digest], keys["dataset"] = table, "table"
+        elif table is not None:
             table = np.ascontiguousarray(table, float)
             digest = f"{table.shape}{hashlib.sha256(table).hexdigest()}"
             self.tables[digest], keys["dataset"] = table, "table"
-        done, parsed = [], spec(self.executor.plugins, **keys)
+        done, parsed = [], self.spec(**keys)
         for factors in parsed.grid.runs():
             given = picked(RunInput, parsed.controls, factors=factors, dataset_digest=digest)
             result, trace = self.executor.execute(given)
@@ -69,13 +78,13 @@ class Bench:
         return self.run(table, **keys).result
 
 
-def torch_network(factors, inputs):
+def torch_network(factors, inputs, outputs=1):
     layers = []
     for _ in range(factors.depth):
         bend = torch.nn.Tanh() if factors.activation == "tanh" else torch.nn.ReLU()
         layers += [torch.nn.Linear(inputs, factors.width), bend]
         inputs = factors.width
-    return torch.nn.Sequential(*layers, torch.nn.Linear(inputs, 1))
+    return torch.nn.Sequential(*layers, torch.nn.Linear(inputs, outputs))
 
 
 def torch_model(factors, table=None):

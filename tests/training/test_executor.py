@@ -13,6 +13,7 @@ from optsweep_core.datasets import store
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.interrupts import Stopped
 from optsweep_core.linalg.triangle import triangle
+from optsweep_core.models import MODELS
 from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.planning.memory import run_bytes
 from optsweep_core.training.executor import Executor
@@ -74,6 +75,11 @@ def peak_bytes(work):
         {"n_samples": 600, "n_features": 600, "optimizer": "newton", "l2": 1, "intercept": True},
         {"n_samples": 900, "n_features": 600, "model": "logistic", "l2": 1, "standardize": True},
         {"n_samples": 50, "n_features": 2500, "optimizer": "bfgs", "l2": 1},
+        {"n_samples": 200, "n_features": 6000, "model": "logistic", "l2": 1, "standardize": True},
+        {"n_samples": 200, "n_features": 6000, "optimizer": "newton", "l2": 1, "intercept": True},
+        {"n_samples": 200, "n_features": 6000},
+        {"n_samples": 1e5, "n_features": 30, "validation": 0.1, "test": 0.1},
+        {"n_samples": 3e4, "n_features": 10, "model": "logistic", "n_classes": 20, "l2": 1},
         {"n_samples": 2e6, "n_features": 1, "optimizer": "saga"},
         {"n_samples": 2e6, "n_features": 1, "batch_size": 1e6, "dtype": "float32"},
         {"n_samples": 400, "model": "mlp", "width": 100, "depth": 2, "optimizer": "sag"},
@@ -85,7 +91,7 @@ def test_the_memory_estimate_is_an_upper_bound(keys):
     (factors,) = grid(steps=1, **keys)
     peak, estimate = (
         peak_bytes(lambda: bench.run(steps=1, **keys)),
-        run_bytes(factors, OPTIMIZERS[factors.optimizer_name]),
+        run_bytes(factors, MODELS[factors.model_name], OPTIMIZERS[factors.optimizer_name]),
     )
     assert peak < estimate < 6 * peak
 

@@ -185,9 +185,9 @@ def test_a_pairing_that_cannot_work_is_refused(keys, field):
 
 def test_logistic_is_refused_on_a_target_with_many_values():
     sweep = parse_spec({"dataset": "a", "optimizer": "sgd", "model": "logistic"}).grid
-    check_dataset(sweep, Dataset.model_construct(binary_target=True, name="a"))
+    check_dataset(sweep, Dataset.model_construct(n_classes=2, n_samples=9, name="a"))
     with pytest.raises(Invalid, match="two values"):
-        check_dataset(sweep, Dataset.model_construct(binary_target=False, name="a"))
+        check_dataset(sweep, Dataset.model_construct(n_samples=9, name="a"))
 
 
 @pytest.mark.parametrize("stop", [False, True])

@@ -23,6 +23,9 @@ OTHER_LEVELS = {
     "noise": 0.5,
     "spectrum": "linear",
     "rotate": False,
+    "n_classes": 3,
+    "validation": 0.2,
+    "test": 0.1,
     "intercept": True,
     "standardize": True,
     "l2": 0.1,
@@ -38,17 +41,18 @@ OTHER_LEVELS = {
     "batch_size": 8,
 }
 NETWORK = ("width", "depth", "activation")
+MEANINGLESS = {"least_squares": (*NETWORK, "n_classes"), "logistic": NETWORK}
 
 
 def test_every_factor_has_another_level_here():
     assert set(FACTORS) - set(OTHER_LEVELS) == {"dataset", "device", "model"}
 
 
-@pytest.mark.parametrize("model", ["least_squares", "logistic", "mlp"])
+@pytest.mark.parametrize("model", ["least_squares", "logistic", "mlp_classifier"])
 def test_a_run_after_one_that_differs_in_any_factor_is_as_if_it_came_first(bench, model):
     usual = {"model": model, "steps": 2}
     for name, level in OTHER_LEVELS.items():
-        if model == "mlp" or name not in NETWORK:
+        if name not in MEANINGLESS.get(model, ()):
             bench.run(**usual)
             changed = usual | {name: level}
             assert numbers(bench.result(**changed)) == numbers(Bench().result(**changed)), name
@@ -56,7 +60,7 @@ def test_a_run_after_one_that_differs_in_any_factor_is_as_if_it_came_first(bench
 
 def test_every_factor_and_setting_of_a_run_changes_its_reuse_key():
     def key(factors=None, **changes):
-        (run,) = grid(**{"model": "mlp"} | (factors or {}))
+        (run,) = grid(**{"model": "mlp_classifier"} | (factors or {}))
         return result_key(RunInput(run, **changes), {})
 
     settings = {"dataset_digest": "d", "tolerance": 0.1, "stop_at_tolerance": True}
@@ -74,7 +78,7 @@ def test_every_factor_and_setting_of_a_run_changes_its_reuse_key():
     keys = [key(), *(key({name: level}) for name, level in levels.items())]
     keys += [key(**{name: value}) for name, value in settings.items()]
     assert len(set(keys)) == len(keys)
-    assert key({"width": 3}) == key({"model": {"name": "mlp", "width": 3}})
+    assert key({"width": 3}) == key({"model": {"name": "mlp_classifier", "width": 3}})
 
 
 class Part:

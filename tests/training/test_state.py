@@ -13,7 +13,7 @@ from optsweep_core.devices.cpu import CPU
 from optsweep_core.devices.cuda import Gpu
 from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.plugins.loading import load_plugins
-from optsweep_core.problems.base import Problem
+from optsweep_core.problems.base import Objective
 from optsweep_core.problems.oracle import Oracle
 from optsweep_core.training.loop import train
 from optsweep_core.training.run import open_oracle, resolve
@@ -151,7 +151,7 @@ def test_a_changing_rate_gives_the_iterates_of_torchs_scheduler(name, peer, size
     assert_allclose(ours.weights, parameters[0].detach()[0], rtol=1e-10)
 
 
-class Several(Problem):
+class Several(Objective):
     """Evaluates a row of weights for each run."""
 
     def __init__(self, problem):

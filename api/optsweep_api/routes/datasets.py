@@ -5,12 +5,15 @@ from itertools import chain
 from typing import Annotated, Any
 
 import structlog
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from numpy.lib import format as npy
+from scipy.sparse import save_npz
 
 from optsweep_api import uploads
 from optsweep_api.dependencies import Caller, Shared
+from optsweep_core.domain.errors import Conflict
 from optsweep_core.domain.service.datasets import Dataset, DatasetPage, UploadOptions
 from optsweep_core.storage import datasets
 
@@ -85,6 +88,8 @@ async def get_dataset(stored: Stored) -> Dataset:
 )
 async def get_table(stored: Stored, services: Shared) -> StreamingResponse:
     """The float64 table for `numpy.load`: the features in order, then the target."""
+    if stored.n_entries is not None:
+        raise Conflict("The data set is sparse", fix="Ask for table.npz in place of table.npy")
     rows, width = stored.n_samples, stored.n_features + 1
     header = io.BytesIO()
     npy.write_array_header_1_0(
@@ -94,6 +99,21 @@ async def get_table(stored: Stored, services: Shared) -> StreamingResponse:
     headers = {"Content-Length": str(header.tell() + 8 * rows * width)}
     content = chain([header.getvalue()], datasets.chunks(services.db, stored.id))
     return StreamingResponse(content, headers=headers, media_type=BINARY)
+
+
+@router.get(
+    "/{dataset}/table.npz", response_class=Response, responses={200: {"content": {BINARY: {}}}}
+)
+async def get_sparse_table(stored: Stored, services: Shared) -> Response:
+    """The same table of a sparse data set, for `scipy.sparse.load_npz`."""
+    if stored.n_entries is None:
+        raise Conflict("The data set is dense", fix="Ask for table.npy in place of table.npz")
+
+    def pack() -> bytes:
+        save_npz(file := io.BytesIO(), datasets.read_table(services.db, stored), compressed=False)
+        return file.getvalue()
+
+    return Response(await to_thread.run_sync(pack, limiter=services.heavy), media_type=BINARY)
 
 
 @router.delete("/{dataset}", status_code=204)

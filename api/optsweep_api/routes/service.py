@@ -24,13 +24,18 @@ VERSION = version("optsweep")
 def optimizers(services: Shared) -> list[OptimizerInfo]:
     """The built-in optimizers, and the plug-ins that workers have published."""
     built_in = [kind.info for kind in OPTIMIZERS.values()]
-    return built_in + workers.plugins(services.db, services.pool)
+    published = workers.plugins(services.db, services.pool)
+    return built_in + [info for info in published if isinstance(info, OptimizerInfo)]
 
 
 @router.get("/v1/models")
-def models() -> list[ModelInfo]:
-    """What a spec's `model` can name, with the options of each."""
-    return [kind.describe() for kind in MODELS.values()]
+def models(services: Shared) -> list[ModelInfo]:
+    """The built-in models, and the plug-ins that workers have published."""
+    known = {name: kind.describe() for name, kind in MODELS.items()}
+    published = workers.plugins(services.db, services.pool)
+    return list(
+        (known | {one.name: one for one in published if isinstance(one, ModelInfo)}).values()
+    )
 
 
 @router.get("/v1/workers")

@@ -35,7 +35,7 @@ Plugins = Annotated[
         metavar="FILE",
         exists=True,
         dir_okay=False,
-        help="A Python file with optimizers of your own. May be repeated.",
+        help="A Python file with optimizers or models of your own. May be repeated.",
     ),
 ]
 Target = Annotated[
@@ -95,5 +95,7 @@ def connect_with_plugins(
     server: str | None, plugins: Sequence[Path] | None
 ) -> AbstractContextManager[Client]:
     """Only a worker can describe a plug-in, so locally one is started if there are any."""
-    needed = not server and (plugins or entry_points(group="optsweep.optimizers"))
+    needed = not server and (
+        plugins or {"optsweep.optimizers", "optsweep.models"} & entry_points().groups
+    )
     return connect(server, workers=1 if needed else 0, plugins=plugins)

@@ -163,7 +163,8 @@ def _show_losses(summary: Summary) -> None:
             ["several" if row["best_lr"] is None else measure_text(row["best_lr"])] if tuned else []
         )
 
-    _heading(f"Median final loss{', at the best rates' if tuned else ''}")
+    measured = str(rows[0].get("metric", "final_loss"))
+    _heading(f"Median {measured.replace('_', ' ')}{', at the best rates' if tuned else ''}")
     if len(rows) > MOST_LINES:
         show(f"`optsweep summary SWEEP final-loss` lists its {len(rows):,} rows.", "dim")
         return

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from optsweep_cli.commands.options import Filters, Json, Server, SweepId, connect, pairs
+from optsweep_cli.commands.options import (
+    Filters,
+    Json,
+    Plugins,
+    Server,
+    SweepId,
+    connect,
+    connect_with_plugins,
+    pairs,
+)
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.service.downloads import download_name
 lazy from optsweep.extras import require_extras
@@ -134,12 +143,13 @@ def export(
 def rows(
     run: Annotated[int, Argument(metavar="RUN", min=1, help="An id from `optsweep runs`.")],
     file: Annotated[Path, Argument(metavar="FILE.npz", dir_okay=False, help="Where to write.")],
+    plugins: Plugins = None,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
     """Save a run's X, y and start w0, to replay it anywhere."""
     require_extras("Drawing a run's rows", "core")
-    with connect(server) as client:
+    with connect_with_plugins(server, plugins) as client:
         shapes = save_rows(client, run, file)
     described = (f"{name} ({' × '.join(map(str, shape))})" for name, shape in shapes.items())
     remark(f"Wrote {file}: {', '.join(described)}")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from optsweep.extras import require_extras
 from optsweep_cli.commands.options import Json, Plugins, Server, connect, connect_with_plugins
-from optsweep_core.domain.errors import NotFound, nearest, shown
+from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.machine import default_slots
 lazy from optsweep_cli.commands.output import (
     moment_text,
@@ -39,11 +39,15 @@ def serve(
         int | None,
         Option(min=0, metavar="N", help="Local processes, without a broker. By default one a CPU."),
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Migrate the database, then serve the API and the dashboard."""
     runs_here = workers != 0 and not os.environ.get("OPTSWEEP_BROKER_URL")
     require_extras("`optsweep serve`", "server", *(["worker"] if runs_here else []))
-    run_server(host, port, default_slots() if workers is None else workers)
+    if plugins and not runs_here:
+        fix = "Give it to each `optsweep worker`"
+        raise Invalid("only workers load code, and this server has none", field="--plugin", fix=fix)
+    run_server(host, port, default_slots() if workers is None else workers, plugins or ())
 
 
 def worker(
@@ -51,11 +55,12 @@ def worker(
     concurrency: Annotated[
         int | None, Option(min=1, metavar="N", help="Slots. By default one a CPU, or 1 on a GPU.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Run a Celery worker for the server on OPTSWEEP_BROKER_URL."""
     require_extras("`optsweep worker`", "worker")
     slots = concurrency or (default_slots() if device == "cpu" else 1)
-    raise typer.Exit(run_worker(read_settings(), device, slots))
+    raise typer.Exit(run_worker(read_settings(), device, slots, plugins or ()))
 
 
 def workers(server: Server = None, as_json: Json = False) -> None:
@@ -92,11 +97,12 @@ def optimizers(
 
 def models(
     name: Annotated[str | None, Argument(help="One to describe in full.")] = None,
+    plugins: Plugins = None,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
     """List the models, with their options."""
-    with connect(server) as client:
+    with connect_with_plugins(server, plugins) as client:
         known = client.models()
     if name is None:
         return show_json(known) if as_json else show_models(known)

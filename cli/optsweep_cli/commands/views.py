@@ -97,10 +97,14 @@ def show_dataset(dataset: Dataset) -> None:
         {
             "Data set": f"{dataset.name} ({dataset.id})",
             "Shape": f"{dataset.n_samples:,} samples × {dataset.n_features:,} features",
-            "Target": dataset.target + (" (two classes)" if dataset.binary_target else ""),
+            "Target": dataset.target
+            + (f" ({dataset.n_classes} classes)" if dataset.looks_like_classes else ""),
+            "Classes": listed(dataset.class_names, COLUMNS_SHOWN),
+            "Sparse": dataset.n_entries and f"{dataset.n_entries:,} entries",
             "Features": listed(dataset.features, COLUMNS_SHOWN),
-            "Rank": f"{dataset.rank:,} of {dataset.n_features + 1:,}, with the intercept",
-            "Measured κ": measure_text(dataset.measured_condition_number),
+            "Rank": dataset.rank
+            and f"{dataset.rank:,} of {dataset.n_features + 1:,}, with the intercept",
+            "Measured κ": dataset.rank and measure_text(dataset.measured_condition_number),
             "L": measure_text(dataset.smoothness),
             "Owner": f"{dataset.owner}, {moment_text(dataset.created_at)}",
         }
@@ -178,7 +182,15 @@ def show_models(known: list[ModelInfo]) -> None:
 
 
 def show_model(info: ModelInfo) -> None:
-    show_fields({info.name: info.description})
+    data = "The sweep's" + (", with classes as targets" if info.classifier else "")
+    show_fields(
+        {
+            "Model": info.name,
+            "What it is": info.description,
+            "Data": data if info.uses_data else "Its own, or none",
+            "Never reused": info.never_reused,
+        }
+    )
     _show_options(info)
 
 

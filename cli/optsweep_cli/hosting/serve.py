@@ -3,8 +3,10 @@
 import gc
 import signal
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import structlog
 
@@ -20,7 +22,7 @@ from optsweep_worker.local.pool import LocalPool
 log = structlog.get_logger()
 
 
-def serve(host: str, port: int, workers: int) -> None:
+def serve(host: str, port: int, workers: int, plugin_files: Sequence[Path] = ()) -> None:
     """Migrate, then serve until stopped. With a broker, `workers` does not apply."""
     settings = read_settings()
     configure_logging(settings.log_level)
@@ -31,7 +33,7 @@ def serve(host: str, port: int, workers: int) -> None:
         listener = stack.enter_context(bind(host, port))
         pool = None
         if workers and not settings.broker_url:
-            pool = stack.enter_context(closing(LocalPool(workers)))
+            pool = stack.enter_context(closing(LocalPool(workers, plugin_files=plugin_files)))
         db = stack.enter_context(migrated_database(settings))
         control.adopt_unfinished(db)
 

@@ -11,11 +11,13 @@ import numpy as np
 
 from optsweep_core.analysis import fairness
 from optsweep_core.analysis.forecast import Forecast
+from optsweep_core.domain.service.datasets import Dataset
 from optsweep_core.domain.service.replies import PlanWarning
+from optsweep_core.domain.specs.factors import HELD_OUT
 from optsweep_core.domain.specs.grid import Grid, Method
 from optsweep_core.domain.text.labels import counted, listed
 from optsweep_core.domain.values import Scalar
-from optsweep_core.models import MODELS
+from optsweep_core.models import model_facts
 from optsweep_core.optimizers import OPTIMIZERS, optimizer_facts
 from optsweep_core.optimizers.theory import Constants
 from optsweep_core.planning.pairings import model_kinds
@@ -29,15 +31,19 @@ MOST_PLACES = 50
 INFLATED = 3
 
 
-def plan_warnings(spec: Spec, dataset_features: Iterable[int] = ()) -> list[PlanWarning]:
-    """`dataset_features` has the count of features of each data set that the spec names."""
+def plan_warnings(spec: Spec, datasets: Sequence[Dataset] = ()) -> list[PlanWarning]:
+    """`datasets` are those that the spec names."""
     grid, found = spec.grid, []
-    if grid.levels["dataset"] == (None,):
+    if grid.levels["n_samples"] != (None,):
         survey = _Survey(grid)
         found += [_scale_tied(grid), _near_square(survey)]
         if survey.quadratic_runs:
             found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
-    features = [*dataset_features, *filter(None, grid.levels["n_features"])]
+    found += [_regression_on_classes(grid, dataset) for dataset in datasets]
+    features = [
+        *(dataset.n_features for dataset in datasets),
+        *filter(None, grid.levels["n_features"]),
+    ]
     found += _unequal_terms(grid, max(features, default=0))
     return [warning for warning in (*found, _one_seed(grid)) if warning]
 
@@ -56,7 +62,9 @@ class _Survey:
             Forecast(*map(tuple.__getitem__, levels, place, strict=True)) for place in places
         ]
         self.sampled = len(self.problems) < math.prod(shape)
-        quadratic = sum(MODELS[model.model_name].quadratic for model in grid.models)
+        quadratic = sum(
+            model_facts(grid.model_infos[one.model_name]).quadratic for one in grid.models
+        )
         self.quadratic_runs = grid.total // len(grid.models) * quadratic
 
     def count(self, share: float, runs: int, *, sampled: bool = False) -> tuple[int, str]:
@@ -198,11 +206,27 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
     ]
 
 
+def _regression_on_classes(grid: Grid, dataset: Dataset) -> PlanWarning | None:
+    """Only the user knows whether a few whole numbers are grades or mere labels."""
+    regressing = [one for one in grid.models if not grid.model_infos[one.model_name].classifier]
+    if not regressing or not dataset.looks_like_classes or dataset.binary_target:
+        return None
+    return PlanWarning(
+        code="regression_on_classes",
+        runs=grid.total // (len(grid.models) * len(grid.levels["dataset"])) * len(regressing),
+        message=(
+            f"The target of {dataset.name} takes only {dataset.n_classes} whole values, which "
+            f"{regressing[0].model_name} treats as amounts. If they name classes, use a classifier."
+        ),
+    )
+
+
 def _one_seed(grid: Grid) -> PlanWarning | None:
     batches = any(method.batch_size for method in grid.methods)
     batches |= any(info.batches == "always" for info in grid.optimizers.values())
     random_start = any(model.random_start for model in model_kinds(grid))
-    drawn = grid.levels["dataset"] == (None,) or random_start or batches
+    split = any(share for name in HELD_OUT for share in grid.levels[name])
+    drawn = grid.levels["n_samples"] != (None,) or random_start or batches or split
     if len(grid.levels["seed"]) > 1 or not drawn:
         return None
     message = "One seed gives no interval. Add `seed: {min: 0, max: 4}` to see what chance does."

@@ -10,7 +10,7 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.source import RunSource
 from optsweep_core.domain.runs.records import Outcome
 from optsweep_core.domain.service.replies import ColumnKind
-from optsweep_core.domain.specs.factors import FACTORS, PROBLEM_FACTORS, STEP_FACTORS
+from optsweep_core.domain.specs.factors import FACTORS, HELD_OUT, PROBLEM_FACTORS, STEP_FACTORS
 from optsweep_core.domain.text.labels import counted
 from optsweep_core.models import MODELS
 
@@ -88,27 +88,26 @@ class Query:
         replicated = "seed" in self.source.varied
         wanted = [*columns, "outcome"]
         wanted += ["final_loss"] if self.rule == THRESHOLD else []
-        wanted += ["seed", "dataset"] if replicated else []
+        wanted += ["seed"] if replicated else []
         runs = self.frame(*wanted)
         if "seed" not in runs.columns:
             runs = runs.with_columns(seed=0)
         runs = runs.with_columns(
             diverged=self.over_threshold if self.rule == THRESHOLD else GREW,
-            seeded=self._seeded(runs) if replicated else False,
+            seeded=self._seeded() if replicated else False,
         )
         if runs["diverged"].all():
             self.notes.append(f"All runs diverged ({counted(runs.height, 'run')}).")
         return runs
 
-    def _seeded(self, runs: pl.DataFrame) -> pl.Expr | pl.Series:
-        """Whether the seed draws anything in each run: its data, its start or its batches."""
-        if runs["dataset"].is_null().all():
+    def _seeded(self) -> pl.Expr | pl.Series:
+        """Whether the seed draws anything in each run: its data, split, start or batches."""
+        if not self.frame("n_samples")["n_samples"].has_nulls():
             return pl.lit(True)
         fixed_start = [name for name, model in MODELS.items() if not model.random_start]
-        drawn = (
-            ~pl.col("model_name").is_in(fixed_start) | pl.col("effective_batch_size").is_not_null()
-        )
-        return self.frame("model_name", "effective_batch_size").select(drawn).to_series()
+        drawn = ~pl.col("model_name").is_in(fixed_start) | (pl.sum_horizontal(HELD_OUT) > 0)
+        drawn |= pl.col("effective_batch_size").is_not_null()
+        return self.frame("model_name", "effective_batch_size", *HELD_OUT).select(drawn).to_series()
 
     def with_gaps(self, runs: pl.DataFrame) -> pl.DataFrame:
         """The runs whose optimum is known. They must be loaded with `optimal_loss`."""

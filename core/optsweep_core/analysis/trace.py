@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.axes import Scale
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.summaries.convergence import METRICS, WORK
 from optsweep_core.domain.runs.records import Outcome, RunDetail, Trace
@@ -29,19 +29,19 @@ def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: s
 def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
     column, x_title = WORK[work]
     x = np.array(getattr(trace, column), float)
-    curves = {
-        title: logs(np.array(getattr(trace, name), float))
+    titles = {
+        name: title
         for name, title in METRICS.values()
         if name != "relative_gap" or run.optimal_loss is not None
     }
-    curves |= {
-        axis_title(name): logs(np.array(values, float))
-        for name, values in (trace.model_extra or {}).items()
-    }
+    curves = titles | {name: axis_title(name) for name in trace.model_extra or ()}
     style = canvas.optimizer(run.optimizer)
     panels = canvas.grid(len(curves), 2 if len(curves) == 4 else min(len(curves), 3), 2.0)
-    for panel, (title, y) in zip(panels, curves.items(), strict=True):
-        bottom, top = span(y)
+    for panel, (name, title) in zip(panels, curves.items(), strict=True):
+        values = np.array(getattr(trace, name), float)
+        scale = Scale.suiting(name, values)
+        y = scale.places(values)
+        bottom, top = scale.span(y)
         shown = np.maximum(y, bottom)
         marker = style.marker if len(x) <= FEW_POINTS else ""
         # A further metric has values at some steps only, and its line joins those.
@@ -53,6 +53,6 @@ def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
             canvas.explain("× marks the last finite value.")
         if np.isneginf(y).any():
             canvas.explain("Zero is drawn on the lower edge.")
-        log_axis(panel, "y", (bottom, top), most=6)
+        scale.axis(panel, (bottom, top), most=6)
         panel.set(title=title, xlabel=x_title, xlim=(0, 1.04 * max(np.nanmax(x), 1)))
         panel.locator_params(axis="x", nbins=4, integer=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from optsweep_core.analysis import progress
+from optsweep_core.analysis.further_metrics import VALIDATION_LOSS, validation_loss
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.query import RATE, Query
 from optsweep_core.domain.specs.factors import UNLIKE_LOSSES
@@ -15,6 +16,7 @@ BEST, ALL = "best", "all"
 RATES = {"rates": (AUTO, BEST, ALL)}
 """The parameter of every summary that compares optimizers."""
 RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance", "data_passes")
+CHOSEN_ON_VALIDATION = "With a validation split, the best rate has the lowest mean validation loss."
 # A rate works if every one of its runs leaves at most this share of the possible fall in loss.
 MOST_REMAINING = 0.5
 # Releases before schema 0002 called a network converged on a flat gradient alone.
@@ -24,7 +26,7 @@ CONVERGED = (pl.col("outcome") == "converged") & pl.col("optimal_loss").is_not_n
 def load_for_tuning(query: Query, *columns: str) -> pl.DataFrame:
     """The done runs, with these columns and all that `rates_tried` needs."""
     runs = query.load(*columns, *RATE, "effective_lr", *RESULTS, *progress.COLUMNS)
-    return runs.hstack(progress.progress(query))
+    return runs.hstack(progress.progress(query)).with_columns(validation_loss(query))
 
 
 def rates_tried(runs: pl.DataFrame, by: Sequence[str], tolerance: float) -> pl.DataFrame:
@@ -42,12 +44,17 @@ def rates_tried(runs: pl.DataFrame, by: Sequence[str], tolerance: float) -> pl.D
         relative_gap=pl.median("relative_gap"),
         final_loss=pl.median("final_loss"),
         data_passes=pl.median("data_passes"),
+        # A seed with no finite value must not drop out of the mean, and so flatter its rate.
+        held_out=pl.when(~pl.col(VALIDATION_LOSS).has_nulls()).then(pl.mean(VALIDATION_LOSS)),
     )
 
 
 def best_rates(rates: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """Each group's best rate, or its lowest if none is stable. With no gap, the loss decides."""
-    merits = ("decades_left", "passes_to_tolerance", "relative_gap", "final_loss")
+    """Each group's best rate, or its lowest if none is stable.
+
+    The validation loss decides if there is one. If not, the gap does, and with no gap the loss.
+    """
+    merits = ("held_out", "decades_left", "passes_to_tolerance", "relative_gap", "final_loss")
     order = [*(pl.when("stable").then(merit) for merit in merits), pl.col("step"), *RATE]
     return rates.sort(order, nulls_last=True).unique(by, keep="first")
 
@@ -92,6 +99,8 @@ def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFram
         "Each optimizer takes its best rate on each problem, or its lowest if all diverged: "
         f"{_named(best)}. With rates=all it pools them."
     )
+    if best["held_out"].count():
+        query.notes.append(CHOSEN_ON_VALIDATION)
     keys = list(dict.fromkeys([*case, *RATE]))
     chosen = best.select(*keys, "at_edge", best_lr="step")
     return runs.join(chosen, keys, nulls_equal=True, maintain_order="left")

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, eigvalsh, lapack
+from scipy.sparse import csr_array
 
 from optsweep_core.datasets.design import Design
 from optsweep_core.datasets.quadratic import Curvature, Quadratic
+from optsweep_core.datasets.sparse import Matrix, largest_eigenvalue, with_ones
 from optsweep_core.datasets.uploaded import reduce_table
 from optsweep_core.linalg.arrays import Array, block_rows, blocks
 from optsweep_core.linalg.inverse import column_scales, revealed_rank
@@ -18,7 +20,7 @@ from optsweep_core.linalg.triangle import triangle
 class Measured(NamedTuple):
     """Of the Hessian of least squares on the raw columns with an intercept, (2/n)[X 1]ᵀ[X 1]."""
 
-    rank: int
+    rank: int | None
     """At most the number of features plus one."""
     condition_number: float | None
     """None if the Hessian is singular."""
@@ -36,6 +38,14 @@ def measure(table: Array) -> Measured:
             curvature = Quadratic(design, 0.0).curvature
     smoothness = curvature.smoothness if math.isfinite(curvature.smoothness) else None
     return Measured(curvature.rank, curvature.condition_number, smoothness)
+
+
+def measure_sparse(table: Matrix) -> Measured:
+    """Only L can be had without a factorization. Columns of zeros do not change it."""
+    x = table[:, :-1]
+    used, columns = np.unique(x.indices, return_inverse=True)
+    narrow = csr_array((x.data, columns, x.indptr), shape=(x.shape[0], len(used)))
+    return Measured(None, None, largest_eigenvalue(with_ones(narrow)))
 
 
 def _wide_curvature(table: Array) -> Curvature:

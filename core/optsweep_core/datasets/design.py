@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,8 +47,14 @@ class RawRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    x: Array
-    y: Array
+    x: Any
+    """An array on some device, or a `scipy.sparse.csr_array`."""
+    y: Any
+
+
+def penalty(n_features: int, intercept: bool, l2: float) -> Array | None:
+    """Each column's l2, which the intercept is spared."""
+    return l2 * (np.arange(n_features + intercept) < n_features) if l2 else None
 
 
 class Design:
@@ -70,12 +76,11 @@ class Design:
         return int(self.reduced.columns.shape[1])
 
     def penalty(self, l2: float) -> Array | None:
-        """Each weight's l2, which the intercept is spared."""
-        return l2 * (np.arange(self.width) < self.width - self.intercept) if l2 else None
+        return penalty(self.width - self.intercept, self.intercept, l2)
 
-    def rows(self, raw: RawRows, dtype: str, *, ones: bool) -> Rows:
+    def rows(self, raw: RawRows, n: int, dtype: str, *, ones: bool) -> Rows:
         """The rows themselves, built a block at a time so that no second copy ever exists."""
-        n, d = self.reduced.n_samples, self.width - self.intercept
+        d = self.width - self.intercept
         size = n * (d + ones)
         memory = np.empty(size, dtype) if raw.spare is None else raw.spare.reshape(-1).view(dtype)
         x, y = memory[:size].reshape(n, -1), np.empty(n, dtype)

@@ -29,12 +29,13 @@ class Curvature(NamedTuple):
 
     smoothness: float
     strong_convexity: float
-    rank: int
+    rank: int | None
+    """None on sparse data, where `strong_convexity` is then only the penalty's."""
     size: int
 
     @property
     def condition_number(self) -> float | None:
-        if self.rank < self.size or not self.strong_convexity:
+        if self.rank is None or self.rank < self.size or not self.strong_convexity:
             return None
         ratio = self.smoothness / self.strong_convexity
         return ratio if math.isfinite(ratio) else None

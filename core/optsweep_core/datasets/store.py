@@ -1,72 +1,85 @@
-"""A run's data, built through a cache so that neighbouring runs share it."""
+"""Builds a run's data through a cache, so that neighbouring runs share it."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import numpy as np
+from scipy.sparse import issparse
 
 from optsweep_core.datasets.cache import Cache
-from optsweep_core.datasets.design import Design, Rows
-from optsweep_core.datasets.quadratic import Quadratic
-from optsweep_core.datasets.synthetic import Gaussians, Labeller, Law, Population, Synthetic
-from optsweep_core.datasets.uploaded import StoredTable, Uploaded
-from optsweep_core.devices.base import Device
-from optsweep_core.devices.cpu import CPU
+from optsweep_core.datasets.data import Data, DenseData, NoData
+from optsweep_core.datasets.design import Design
+from optsweep_core.datasets.sparse import Matrix, sparse_data
+from optsweep_core.datasets.splits import Split
+from optsweep_core.datasets.synthetic import (
+    Gaussians,
+    Law,
+    Population,
+    Synthetic,
+    Targets,
+    redraws_rotation,
+)
+from optsweep_core.datasets.uploaded import StoredTable, Subset, Uploaded
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.specs.factors import Factors
-from optsweep_core.linalg.arrays import Array
 
 
-class Targets(NamedTuple):
-    """How a model gets its targets. By default they are linear, or an upload's own numbers."""
-
-    synthetic: Callable[[Synthetic], Labeller] | None = None
-    uploaded: Callable[[Array], Array] | None = None
+class SparseSource:
+    def __init__(self, table: Matrix) -> None:
+        self.table = table
 
 
-class Data:
-    """A source's columns as models see them. The rows are only made if a run needs them."""
-
-    def __init__(self, source: Synthetic | Uploaded, intercept: bool, standardize: bool) -> None:
-        self._source, self._cache, self.intercept = source, Cache(), intercept
-        self.design = Design(source.reduced, intercept=intercept, standardize=standardize)
-        self.n_samples = source.reduced.n_samples
-        self.n_features = int(source.reduced.columns.shape[1])
-
-    def rows(self, targets: Targets, dtype: str, ones: bool, device: Device = CPU) -> Rows:
-        """With `ones`, the last column is for an intercept."""
-        on_host = self._cache.get(_draw_rows, self._source, self.design, targets, dtype, ones)
-        return on_host if device is CPU else self._cache.get(_move_rows, on_host, device)
-
-    def quadratic(self, l2: float) -> Quadratic:
-        """Least squares on this data."""
-        return self._cache.get(Quadratic, self.design, l2)
+def split_of(factors: Factors) -> Split | None:
+    return picked(Split, factors) if factors.validation or factors.test else None
 
 
-def open_data(factors: Factors, cache: Cache, table: StoredTable | None = None) -> Data:
-    source: Synthetic | Uploaded
-    if factors.dataset is None:
-        assert factors.n_samples is not None
-        assert factors.n_features is not None
-        cache.forget(Uploaded)
-        population = cache.get(Population, factors.seed, factors.n_features, bool(factors.rotate))
-        gaussians = cache.get(Gaussians, population, factors.n_samples)
-        source = cache.get(Synthetic, gaussians, picked(Law, factors))
-    elif table is None:
-        raise ValueError(f"The rows of data set {factors.dataset} were not provided")
-    else:
+def open_data(
+    factors: Factors, targets: Targets, cache: Cache, table: StoredTable | None = None
+) -> Data:
+    source: Synthetic | Uploaded | SparseSource
+    n, d = factors.n_samples, factors.n_features
+    if factors.dataset is not None:
+        if table is None:
+            raise ValueError(f"The rows of data set {factors.dataset} were not provided")
         cache.forget(Population)
-        source = cache.get(Uploaded, table)
-    return cache.get(Data, source, factors.has_intercept, factors.standardize)
-
-
-def _draw_rows(
-    source: Synthetic | Uploaded, design: Design, targets: Targets, dtype: str, ones: bool
-) -> Rows:
-    if isinstance(source, Uploaded):
-        raw = source.raw_rows(targets.uploaded)
+        source = cache.get(_open_table, table)
+    elif n is None or d is None:
+        return NoData()
     else:
-        raw = source.raw_rows(targets.synthetic(source) if targets.synthetic else None)
-    return design.rows(raw, dtype, ones=ones)
+        cache.forget(_open_table)
+        rotate = bool(factors.rotate)
+        population = cache.get(Population, factors.seed, d, rotate, redraws_rotation(n, d))
+        source = cache.get(Synthetic, cache.get(Gaussians, population, n), picked(Law, factors))
+    # Without a split, the columns are the same whatever the targets, and all models share them.
+    split = split_of(factors)
+    by_model = targets if split else Targets()
+    return cache.get(_data, source, split, by_model, factors.has_intercept, factors.standardize)
 
 
-def _move_rows(rows: Rows, device: Device) -> Rows:
-    return Rows(device.put(rows.x), device.put(rows.y))
+def _open_table(stored: StoredTable) -> Uploaded | SparseSource:
+    table = stored.load()
+    return SparseSource(table) if issparse(table) else Uploaded(stored, table)
+
+
+def _data(
+    source: Synthetic | Uploaded | SparseSource,
+    split: Split | None,
+    targets: Targets,
+    intercept: bool,
+    standardize: bool,
+) -> Data:
+    if isinstance(source, SparseSource):
+        return sparse_data(source.table, split, targets.classes, intercept, standardize)
+    n = source.reduced.n_samples
+    if split is None:
+        return DenseData(
+            source, n, Design(source.reduced, intercept=intercept, standardize=standardize)
+        )
+
+    table = np.empty((n, source.reduced.columns.shape[1] + 1))
+    for part, features, labels in source.raw_rows(targets).blocks:
+        table[part, :-1], table[part, -1] = features, labels
+    parts = split.rows(n, table[:, -1] if targets.classes else None)
+    subsets = {name: Subset(table[rows], source.n_classes) for name, rows in parts.items()}
+    design = Design(subsets["train"].reduced, intercept=intercept, standardize=standardize)
+    found = {name: DenseData(subsets[name], len(rows), design) for name, rows in parts.items()}
+    data = found.pop("train")
+    data.held_out = dict(found)
+    return data

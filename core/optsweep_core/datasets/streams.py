@@ -15,6 +15,8 @@ class Stream(IntEnum):
     TEACHER = 4
     START = 5
     BATCHES = 6
+    SPLIT = 7
+    CLASSES = 8
 
     def generator(self, seed: int, *sizes: int) -> np.random.Generator:
         # Fixed-width words, so that a large seed cannot spell another seed and a size.

@@ -8,6 +8,7 @@ exactly Gaussian, and pose exactly the problem that the factor does.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -15,7 +16,7 @@ from scipy import linalg
 from optsweep_core.datasets.design import RawRows, ReducedRows
 from optsweep_core.datasets.streams import Stream
 from optsweep_core.linalg.arrays import Array, block_rows, blocks
-from optsweep_core.linalg.reflections import Reflections
+from optsweep_core.linalg.reflections import RedrawnRotation, Reflections
 
 WEIGHT_RANGE = 5.0
 # Each cluster of a clustered spectrum spans this share of the range, on a log scale.
@@ -36,17 +37,27 @@ def eigenvalues(
     return values * (largest_eigenvalue / condition_number) if largest_eigenvalue else values
 
 
+def redraws_rotation(n_samples: int, n_features: int) -> bool:
+    """Whether a rotation's d² numbers would far outweigh the rows, and so are never kept."""
+    return n_features > max(4 * n_samples, 1024)
+
+
 class Population:
     """The true weights and the covariance's axes, which depend on the seed and d alone."""
 
-    def __init__(self, seed: int, n_features: int, rotate: bool) -> None:
+    def __init__(self, seed: int, n_features: int, rotate: bool, redrawn: bool = False) -> None:
         self.seed, self.n_features = seed, n_features
         generator = Stream.POPULATION.generator(seed, n_features)
-        self.weights = generator.uniform(-WEIGHT_RANGE, WEIGHT_RANGE, n_features)
-        self.rotation = Reflections.uniform(n_features, generator) if rotate else None
-        self.weights_on_axes = (
-            self.rotation.times(self.weights, transposed=True) if self.rotation else self.weights
+        self.weights = self.weights_on_axes = generator.uniform(
+            -WEIGHT_RANGE, WEIGHT_RANGE, n_features
         )
+        self.rotation: Reflections | RedrawnRotation | None = None
+        if rotate and redrawn:
+            self.rotation = RedrawnRotation(generator, self.weights)
+            self.weights_on_axes = self.rotation.transposed_times
+        elif rotate:
+            self.rotation = Reflections.uniform(n_features, generator)
+            self.weights_on_axes = self.rotation.times(self.weights, transposed=True)
 
 
 class Gaussians:
@@ -123,6 +134,7 @@ class Law:
     largest_eigenvalue: float | None
     spectrum: str
     noise: float
+    n_classes: int
 
 
 Labeller = Callable[[Array], Array]
@@ -134,22 +146,33 @@ class Synthetic:
 
     def __init__(self, gaussians: Gaussians, law: Law) -> None:
         self._gaussians, self.population, self.noise = gaussians, gaussians.population, law.noise
-        _, n, d = gaussians.key
+        (_, n, d), self.n_classes = gaussians.key, law.n_classes
         self.variances = eigenvalues(d, law.condition_number, law.largest_eigenvalue, law.spectrum)
         columns = gaussians.triangle[:, :d] * np.sqrt(self.variances)
         target = columns @ self.population.weights_on_axes + law.noise * gaussians.triangle[:, d]
         rotation = self.population.rotation
+        if isinstance(rotation, RedrawnRotation):
+            columns, rotation = rotation.times_rows(columns), None
         self.reduced = ReducedRows(n, columns, target, gaussians.ones, rotation, n >= d)
 
     def target_generator(self) -> np.random.Generator:
         """For a model that draws targets of its own."""
         return Stream.TARGETS.generator(*self._gaussians.key)
 
-    def raw_rows(self, label: Labeller | None) -> RawRows:
-        """Without `label`, the targets are linear in the rows, plus noise."""
+    def raw_rows(self, targets: "Targets") -> RawRows:
+        label = targets.synthetic(self) if targets.synthetic else None
         joined = np.column_stack([self.reduced.features, self.reduced.target])
         labelled = (
             (part, rows[:, :-1], rows[:, -1] if label is None else label(rows[:, :-1]))
             for part, rows in self._gaussians.expand(joined)
         )
         return RawRows(labelled, None)
+
+
+class Targets(NamedTuple):
+    """How a model gets its targets."""
+
+    synthetic: Callable[[Synthetic], Labeller] | None = None
+    """By default they are linear in the rows, plus noise."""
+    classes: bool = False
+    """Whether they are class numbers from 0. An upload's values get those in rising order."""

@@ -14,6 +14,8 @@ Number = Any
 
 class Device(ABC):
     kind: str
+    place: Any
+    """What torch calls it."""
     xp: Any
     """The array library: NumPy or torch."""
     clock: Callable[[], float]

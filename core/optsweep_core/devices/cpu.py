@@ -21,7 +21,7 @@ CPU_INFO = Path("/proc/cpuinfo")
 
 
 class Cpu(Device):
-    kind = "cpu"
+    kind = place = "cpu"
     xp = np
     clock = staticmethod(time.perf_counter)
     runs_kernels = True

@@ -19,26 +19,26 @@ class Gpu(Device):
     runs_kernels = False
 
     def __init__(self, name: str) -> None:
-        self._place = torch.device(name)
+        self.place = torch.device(name)
         self.clock = time.perf_counter
-        self._gpu = self._place.type == "cuda"
+        self._gpu = self.place.type == "cuda"
         if self._gpu:
-            self._place = torch.device("cuda", self._place.index or 0)
-            torch.cuda.set_device(self._place)
+            self.place = torch.device("cuda", self.place.index or 0)
+            torch.cuda.set_device(self.place)
             self.clock = self._time_when_idle
 
     def _time_when_idle(self) -> float:
-        torch.cuda.synchronize(self._place)
+        torch.cuda.synchronize(self.place)
         return time.perf_counter()
 
     def describe(self) -> str:
-        return torch.cuda.get_device_name(self._place)
+        return torch.cuda.get_device_name(self.place)
 
     def memory_bytes(self) -> int:
-        return int(torch.cuda.get_device_properties(self._place).total_memory)
+        return int(torch.cuda.get_device_properties(self.place).total_memory)
 
     def put(self, array: Array) -> Vector:
-        return torch.from_numpy(array).to(self._place, copy=True)
+        return torch.from_numpy(array).to(self.place, copy=True)
 
     def get(self, array: Vector) -> Array:
         return array.cpu().numpy()  # type: ignore[no-any-return]
@@ -64,7 +64,7 @@ class Gpu(Device):
         return loss
 
     def triangle(self, parts: Iterable[Vector], height: int, width: int) -> Array:
-        upper = torch.empty((0, width), dtype=torch.float64, device=self._place)
+        upper = torch.empty((0, width), dtype=torch.float64, device=self.place)
         for part in parts:
             upper = torch.linalg.qr(torch.cat([upper, part.double()]), mode="r").R
         return self.get(upper)

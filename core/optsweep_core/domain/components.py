@@ -15,6 +15,17 @@ class ComponentInfo(BaseModel):
     description: str
     options: dict[str, Rule] = {}
     plugin: bool = False
+    never_reused: str | None = None
+    """For a plug-in whose results may depend on more than its source: the reason to think so."""
+
+    @classmethod
+    def key_of(cls, name: str) -> str:
+        """What a worker lists a plug-in as. A model and an optimizer may share a name."""
+        return name
+
+    @property
+    def plugin_key(self) -> str:
+        return self.key_of(self.name)
 
     def label(self, options: Mapping[str, Scalar]) -> str:
         """The name with each of these options that is off its default, so variants stay apart."""
@@ -27,8 +38,17 @@ class ComponentInfo(BaseModel):
 
 
 class ModelInfo(ComponentInfo):
+    uses_data: bool = True
+    """Whether it trains on the sweep's rows. If not, it brings its own, or is a plain function."""
+    classifier: bool = False
+    row_gradients: bool = True
+    """Whether it is known that a single row has a gradient, as it has not under batch norm."""
     takes_network_factors: bool = False
     """Whether a spec's own `width`, `depth` and `activation` set its options of those names."""
+
+    @classmethod
+    def key_of(cls, name: str) -> str:
+        return f"model:{name}"
 
 
 class OptimizerInfo(ComponentInfo):
@@ -40,5 +60,3 @@ class OptimizerInfo(ComponentInfo):
     batches: Literal["optional", "never", "always"] = "optional"
     tuned: bool = False
     """Whether it has an implementation written for speed, which flatters its seconds."""
-    never_reused: str | None = None
-    """For a plug-in whose results may depend on more than its source: the reason to think so."""

@@ -10,6 +10,7 @@ class Limits(BaseModel):
     max_runs: PositiveInt = 1_000_000
     max_steps: PositiveInt = 1_000_000
     max_features: PositiveInt = 20_000
+    max_sparse_features: PositiveInt = 30_000_000
     max_samples: PositiveInt = 10**12
     max_upload_bytes: PositiveInt = 2**30
     max_dense_bytes: PositiveInt = 2**31

@@ -1,9 +1,11 @@
 """Declares the options of components, and fills frozen groups of options from a run's factors."""
 
 import dataclasses
+import inspect
 from functools import cache
 from typing import Any
 
+from optsweep_core.domain.errors import UserError
 from optsweep_core.domain.values import Rule
 
 
@@ -41,3 +43,17 @@ def picked[T](kind: type[T], source: object, **given: Any) -> T:
     """
     names = field_names(kind)  # type: ignore[arg-type]
     return kind(*[given[name] if name in given else getattr(source, name) for name in names])
+
+
+def rule_for(default: Any, types: dict[type, Any]) -> Rule | None:
+    """The rule for an argument of a user's code, if a spec could spell its default."""
+    if default is None or default is inspect.Parameter.empty:
+        return Rule(type="any", auto=True)
+    if type(default) not in types:
+        return None
+    rule = Rule(type=types[type(default)], default=default)
+    try:
+        rule.parse(default, "default")
+    except UserError:
+        return None
+    return rule

@@ -58,6 +58,10 @@ def _repeat(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, first, _numbered([0] * lanes))
 
 
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    return builder.icmp_signed("<", _numbered(range(lanes)), _repeat(builder, count, lanes))
+
+
 def _call(builder: Any, name: str, result: Any, values: list[Any]) -> Any:
     shape = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), values)
@@ -101,8 +105,7 @@ def load(typing_context: Any, array: Any, offset: Any, count: Any, like: Any) ->
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored = ir.VectorType(context.get_value_type(array.dtype), like.lanes)
         address = _address(context, builder, signature, arguments, stored)
-        ends = _repeat(builder, arguments[2], like.lanes)
-        mask = builder.icmp_signed("<", _numbered(range(like.lanes)), ends)
+        mask = _first_lanes(builder, arguments[2], like.lanes)
         name = f"llvm.masked.load.v{like.lanes}f{array.dtype.bitwidth}.p0"
         loaded = _call(builder, name, stored, [address, WORD(1), mask, stored(None)])
         return builder.fpext(loaded, arguments[3].type)
@@ -118,6 +121,20 @@ def store(typing_context: Any, array: Any, offset: Any, register: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.intp, Register(array.dtype)), generate
+
+
+@intrinsic
+def store_first(typing_context: Any, array: Any, offset: Any, count: Any, register: Any) -> Any:
+    """Only the register's first `count` numbers are written."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, arguments[3].type)
+        name = f"llvm.masked.store.v{register.lanes}f{array.dtype.bitwidth}.p0"
+        mask = _first_lanes(builder, arguments[2], register.lanes)
+        _call(builder, name, ir.VoidType(), [arguments[3], address, WORD(1), mask])
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, types.int32, Register(array.dtype)), generate
 
 
 @intrinsic

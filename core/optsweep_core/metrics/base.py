@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import numpy as np
+
+from optsweep_core.devices.base import Vector
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.models.instance import Instance
 
@@ -15,6 +18,9 @@ class Metric(ABC):
 
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
+
+    def score(self, weights: Vector) -> dict[str, float]:
+        return {self.name: self.measure(np.array(self.instance.options.device.get(weights)))}
 
     @abstractmethod
     def measure(self, weights: Array) -> float:

@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from optsweep_core.datasets.data import Data, DenseData
 from optsweep_core.datasets.design import Rows
-from optsweep_core.datasets.store import Data
 from optsweep_core.devices.base import Number, Vector
 from optsweep_core.models.base import LinearModel, ProblemOptions, Reference
 from optsweep_core.problems.banded import BandedProblem
-from optsweep_core.problems.base import Optimum, Problem
+from optsweep_core.problems.base import Objective, Optimum
+from optsweep_core.problems.iterative_optimum import iterative_optimum
 from optsweep_core.problems.linear import LinearProblem
+
+NOT_FOUND = "The optimum could not be found to full precision. An l2 above 0 makes that easier."
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,19 @@ class LeastSquares(LinearModel):
         return xp.full_like(scores, 2.0)
 
     def reference(self, data: Data, options: ProblemOptions) -> Reference:
+        if not isinstance(data, DenseData):
+            optimum = iterative_optimum(self.exact_problem(data, options))
+            return Reference(
+                optimum, data.curvature(options.l2), note=None if optimum else NOT_FOUND
+            )
         quadratic = data.quadratic(options.l2)
         return Reference(Optimum(quadratic.optimum, quadratic.optimal_loss), quadratic.curvature)
 
     def reduced_problem(
         self, data: Data, options: ProblemOptions, any_coordinates: bool
-    ) -> Problem:
+    ) -> Objective:
         """The usual problem on the few reduced rows, with the true n as its divisor."""
+        assert isinstance(data, DenseData)
         quadratic, device = data.quadratic(options.l2), options.device
         if any_coordinates and quadratic.band is not None and device.runs_kernels:
             return BandedProblem(quadratic, data.n_samples)

@@ -57,21 +57,21 @@ class Adam(UpdateRule[AdamState]):
         super().__init__(oracle, settings)
         weight_decay = self.options["weight_decay"]
         self._decays = not isinstance(weight_decay, float) or weight_decay > 0
-        # A large vector made afresh each update would cost more than the arithmetic.
-        self._scratch: Vector = None
 
     def initial_state(self, weights: Vector, rate: Number) -> AdamState:
         zeros = partial(self.device.xp.zeros_like, weights)
-        self._scratch = zeros()
         return AdamState(weights, zeros(), zeros(), zeros() if self.options["amsgrad"] else None)
 
     def update(self, state: AdamState, here: Evaluation, rate: Number, evaluate: Evaluate) -> None:
         gradient, options, square = here[1], self.options, state.square
-        add, xp, scratch = self.device.add, self.device.xp, self._scratch
+        add, xp = self.device.add, self.device.xp
         beta1, beta2, t = options["beta1"], options["beta2"], state.updates + 1
         if self._decays:
-            gradient = gradient + options["weight_decay"] * state.weights
-        add(state.mean, 1 - beta1, xp.subtract(gradient, state.mean, out=scratch))
+            add(gradient, options["weight_decay"], state.weights)
+        state.mean *= beta1
+        add(state.mean, 1 - beta1, gradient)
+        # The gradient's memory serves for the rest, since a large new vector would cost more.
+        scratch = gradient
         square *= beta2
         add(square, 1 - beta2, xp.square(gradient, out=scratch))
         if state.peak is not None:
@@ -121,6 +121,10 @@ class RAdam(TorchOptimizer):
         options=MOMENTS | DECOUPLED,
         default_lr=1e-3,
     )
+
+    @classmethod
+    def fits_its_rate(cls) -> bool:
+        return True
 
     @classmethod
     def auto_rate(cls, options: Options, constants: Constants) -> float:

@@ -21,7 +21,7 @@ from optsweep_core.domain.specs.grid import Method
 from optsweep_core.models.base import Model
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants, descent_rate
-from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.base import UNUSED, Evaluation
 from optsweep_core.problems.oracle import Oracle
 
 Options = Mapping[str, Any]
@@ -76,6 +76,11 @@ class Optimizer[S: State](ABC):
         return descent_rate(constants, cls.momentum(options, constants) or 0.0)
 
     @classmethod
+    def fits_its_rate(cls) -> bool:
+        """Whether `auto_rate` looks at the problem, whose curvature may be dear to estimate."""
+        return cls.info.default_lr is None
+
+    @classmethod
     def stability_limit(cls, options: Options, constants: Constants) -> float | None:
         """The rate from which a full-batch run on a quadratic diverges, where theory has one."""
         return None
@@ -111,6 +116,15 @@ class Optimizer[S: State](ABC):
         if info.plugin and info.default_lr is None and method.lr is None:
             cause = f"{info.name} has no default rate for auto to take"
             raise Invalid(cause, field="lr", fix="Give one, such as lr: 0.01")
+
+    @classmethod
+    def require_row_gradients(cls, model: type[Model], fix: str) -> None:
+        if not model.describe().row_gradients:
+            cause = (
+                f"{cls.info.name} would take the gradient of one row at a time, which {model.name} "
+                "is not known to have: it has batch norm, or brings its own data"
+            )
+            raise Invalid(cause, field="optimizer", fix=fix)
 
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         self.oracle, self.settings, self.options = oracle, settings, settings.options
@@ -172,8 +186,10 @@ class UpdateRule[S: State](Optimizer[S]):
         order = self.device.put(state.sampler.permutation(self.oracle.problem.n_samples))
         for first in range(0, len(order), size):
             batch = order[first : first + size]
+            if first and len(batch) < min(size, self.oracle.problem.smallest_batch):
+                break  # Batch norm cannot take a last row alone.
             evaluate = partial(self.oracle.evaluate_batch, chosen=batch, size=size)
-            if not self.evaluates_by_itself:
-                here = evaluate(state.weights)
+            here = UNUSED if self.evaluates_by_itself else evaluate(state.weights)
             self.update(state, here, schedule(state.updates), evaluate)
+            del here  # The next gradient can then take this one's memory.
             state.updates += 1

@@ -75,8 +75,9 @@ class SGD(UpdateRule[State]):
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         super().__init__(oracle, settings)
         self._row_steps = None
-        if settings.batch_size is not None and settings.batch_size <= LARGEST_COMPILED_BATCH:
-            self._row_steps = RowSteps.where_compiled(oracle, Estimator(), settings.batch_size)
+        size = settings.batch_size
+        if size is not None and (size <= LARGEST_COMPILED_BATCH or oracle.problem.is_sparse):
+            self._row_steps = RowSteps.where_compiled(oracle, Estimator(), size)
 
     def initial_state(self, weights: Vector, rate: Number) -> State:
         return State(weights)

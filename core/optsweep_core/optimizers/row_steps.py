@@ -4,13 +4,16 @@ On a linear model, Python would cost far more than a row does. SGD and the varia
 all step along `mean + (fresh − remembered)`, and differ only in their `Estimator`.
 """
 
-__lazy_modules__ = ["optsweep_core.kernels.epochs"]
+__lazy_modules__ = ["optsweep_core.kernels.epochs", "optsweep_core.kernels.lazy_epochs"]
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from optsweep_core.kernels.epochs import row_steps
+from optsweep_core.kernels.lazy_epochs import lazy_steps
 from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.optimizers.base import Schedule
 from optsweep_core.optimizers.state import State
@@ -32,6 +35,18 @@ class Estimator(NamedTuple):
     """If not, the difference only refreshes the mean, and so counts 1/n in place of 1/batch."""
 
 
+def _as_entries(problem: LinearProblem) -> tuple[Any, ...]:
+    """The first arguments of `lazy_steps`."""
+    x, penalty = problem.x, problem.penalty
+    if problem.is_sparse:
+        rows = x.data, x.indices, x.indptr
+    else:
+        rows = x.reshape(-1), np.empty(0, np.int32), np.arange(0, x.size + 1, x.shape[1])
+    # Only an intercept is ever spared the penalty, and it is the last column.
+    l2, spared = (0.0, False) if penalty is None else (float(penalty[0]), bool(penalty[-1] == 0))
+    return *rows, problem.y, problem.is_log_loss, l2, spared, problem.outputs
+
+
 class RowSteps:
     def __init__(
         self, oracle: Oracle, problem: LinearProblem, estimator: Estimator, size: int
@@ -39,7 +54,18 @@ class RowSteps:
         self._oracle, self._estimator, self._size = oracle, estimator, size
         self._zeros = np.zeros_like(problem.start)
         self.penalty = self._zeros if problem.penalty is None else problem.penalty
-        self._fixed = problem.x, problem.y, problem.is_log_loss, self.penalty, *estimator
+        self.outputs, x = problem.outputs, problem.x
+        self._kernel: Callable[..., None]
+        if problem.is_sparse or problem.outputs > 1:
+            constants: tuple[Any, ...] = (*_as_entries(problem), *estimator)
+            self._kernel = partial(lazy_steps, *constants)
+        else:
+            self._kernel = partial(
+                row_steps, x, problem.y, problem.is_log_loss, self.penalty, *estimator
+            )
+        # Each call of the lazy kernel ends with a pass over the weights, which its rows must repay.
+        row_cost = max(x.size // x.shape[0], 1) * problem.outputs
+        self._stretch = size * max(1, max(STRETCH, 8 * len(problem.start)) // (size * row_cost))
 
     @classmethod
     def where_compiled(cls, oracle: Oracle, estimator: Estimator, size: int) -> Self | None:
@@ -60,11 +86,11 @@ class RowSteps:
         size, readings = self._size, 2 if self._estimator.anchored else 1
         memory = np.zeros_like(self._zeros) if memory is None else memory
         mean = np.zeros_like(self._zeros) if mean is None else mean
-        for part in blocks(len(chosen), size * max(1, STRETCH // (size * len(state.weights)))):
+        for part in blocks(len(chosen), self._stretch):
             rows = chosen[part]
             batches = -(-len(rows) // size)
             self._oracle.charge_batches(readings * len(rows), readings * batches)
             numbers = np.arange(state.updates, state.updates + batches)
             rates = np.array(schedule(numbers), np.float64, ndmin=1)
-            row_steps(*self._fixed, rates, size, rows, state.weights, memory, mean)
+            self._kernel(rates, size, rows, state.weights, memory, mean)
             state.updates += batches

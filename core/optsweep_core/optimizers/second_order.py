@@ -39,7 +39,7 @@ class _SecondOrder[S: State](UpdateRule[S]):
             state.weights += rate * direction
             return None
         # No search can see a gain that is below the loss's rounding.
-        if -(here[1] @ direction) <= np.finfo(direction.dtype).eps * here[0]:
+        if -(here[1] @ direction) <= np.finfo(direction.dtype).eps * abs(here[0]):
             return here
         found = self._search(LineSearch(self.oracle, state.weights, here, direction), rate)
         state.weights += found.step * direction
@@ -137,7 +137,11 @@ class BFGS(_SecondOrder[SecantState]):
             return self._advance(state, here, self._times(-1.0, state.inverse, gradient), rate)
         # With no curvature yet, aim where the tangent reaches zero, which needs no unit.
         norm = self.device.norm(gradient)
-        return self._advance(state, here, gradient / norm * (-loss / norm), rate) if norm else here
+        return (
+            self._advance(state, here, gradient / norm * (-(abs(loss) or norm) / norm), rate)
+            if norm
+            else here
+        )
 
     def _learn(self, state: SecantState, move: Array, change: Array) -> None:
         norm, precision = self.device.norm, np.finfo(move.dtype)

@@ -99,6 +99,8 @@ class TorchOptimizer(UpdateRule[TorchState]):
             for group in state.optimizer.param_groups:
                 group["lr"] = rate
         self.call_step(state, here, evaluate)
+        for parameter in state.parameters:
+            parameter.grad = None
 
     def call_step(self, state: TorchState, here: Evaluation, evaluate: Evaluate) -> None:
         self.set_gradients(state, self.gradients(here))
@@ -120,7 +122,7 @@ class TorchOptimizer(UpdateRule[TorchState]):
         """Views of a flat vector, in the shapes of the model's parameters."""
         flat = torch.as_tensor(vector)
         if len(self._shapes) == 1:
-            return [flat]
+            return [flat.view(self._shapes[0])]
         parts = flat.split([math.prod(shape) for shape in self._shapes])
         return [part.view(shape) for part, shape in zip(parts, self._shapes, strict=True)]
 

@@ -71,6 +71,10 @@ class _VarianceReduced(Optimizer[MemoryState]):
                 field="device",
                 fix="Run it on the cpu",
             )
+        if cls.estimator.tabled:
+            cls.require_row_gradients(model, "Use svrg with a batch_size of 2 or more")
+        elif (method.batch_size or 1) == 1:
+            cls.require_row_gradients(model, "Give it a batch_size of 2 or more")
 
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         super().__init__(oracle, settings)
@@ -82,7 +86,11 @@ class _VarianceReduced(Optimizer[MemoryState]):
     def initial_state(self, weights: Array, rate: Number) -> MemoryState:
         shape = weights.shape
         if self.estimator.tabled:
-            shape = (self._n,) if self._row_steps else (*weights.shape[:-1], self._n, shape[-1])
+            shape = (
+                (self._n * self._row_steps.outputs,)
+                if self._row_steps
+                else (*weights.shape[:-1], self._n, shape[-1])
+            )
         return MemoryState(weights, np.zeros(shape, weights.dtype), np.zeros_like(weights))
 
     def step(self, state: MemoryState, here: Evaluation, schedule: Schedule) -> None:
@@ -97,6 +105,8 @@ class _VarianceReduced(Optimizer[MemoryState]):
                 self._row_steps.take(state, chosen, schedule, state.memory, state.mean)
                 continue
             for batch in blocks(len(chosen), self._size):
+                if batch.start and batch.stop - batch.start < self.oracle.problem.smallest_batch:
+                    break  # Batch norm cannot take a last row alone.
                 direction = self._direction(state, chosen[batch])
                 state.weights -= schedule(state.updates) * direction
                 state.updates += 1

@@ -11,9 +11,9 @@ from optsweep_core.domain.options import field_names
 from optsweep_core.domain.runs.scheduling import Lane
 from optsweep_core.domain.service.datasets import Dataset
 from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice
-from optsweep_core.models import MODELS
+from optsweep_core.models import model_facts
 from optsweep_core.optimizers import optimizer_facts
-from optsweep_core.planning.memory import DataShape, estimate_bytes
+from optsweep_core.planning.memory import DataShape, TableShape, estimate_bytes
 
 # Runs up to this size share a lane. Larger ones have a lane for each power of two.
 SMALL_RUN_BYTES = 2**29
@@ -63,10 +63,13 @@ class Round:
             self._datasets.get(shape.dataset or ""),
             grid.optimizers[method.optimizer_name],
         )
+        model_info = grid.model_infos[model.model_name]
         need = estimate_bytes(
             shape,
-            (dataset.n_samples, dataset.n_features) if dataset else None,
-            MODELS[model.model_name](**model.model_options),
+            TableShape(dataset.n_samples, dataset.n_features, dataset.n_classes, dataset.n_entries)
+            if dataset
+            else None,
+            model_facts(model_info).with_options(model.model_options),
             optimizer_facts(info),
             method.optimizer_options,
             method.steps,
@@ -81,7 +84,10 @@ class Round:
                 field="dataset" if dataset else "n_samples",
                 fix="Use fewer samples or features, or start a worker with more memory a slot",
             )
-        return Lane(shape.device, info.name if info.plugin else None, need)
+        plugin, model_plugin = (
+            one.plugin_key if one.plugin else None for one in (info, model_info)
+        )
+        return Lane(shape.device, plugin, need, model_plugin)
 
     def _place(self, need: Lane) -> int:
         """The number of this need's lane. A lane asks for the most that any of its runs do."""
@@ -93,5 +99,5 @@ class Round:
         return len(self.lanes) - 1
 
 
-def _lane_class(lane: Lane) -> tuple[str, str | None, int]:
-    return lane.device, lane.plugin, max(lane.memory_bytes, SMALL_RUN_BYTES).bit_length()
+def _lane_class(lane: Lane) -> Lane:
+    return lane._replace(memory_bytes=max(lane.memory_bytes, SMALL_RUN_BYTES).bit_length())

@@ -1,11 +1,11 @@
 """Checks a spec and expands it into a grid. Sizes are checked before anything is expanded."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from optsweep_core.domain.components import ModelInfo, OptimizerInfo
+from optsweep_core.domain.components import ComponentInfo, ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.options import option_rules
@@ -53,7 +53,11 @@ class Spec:
     def means(self, document: Mapping[str, Any]) -> bool:
         """Whether that document gives these same runs, however it is spelled."""
         try:
-            other = parse_spec(document, self.limits, self.grid.optimizers.values())
+            other = parse_spec(
+                document,
+                self.limits,
+                [*self.grid.optimizers.values(), *self.grid.model_infos.values()],
+            )
         except Invalid:
             return False
         return (other.controls, other.grid, other.search) == (self.controls, self.grid, self.search)
@@ -62,9 +66,9 @@ class Spec:
 def parse_spec(
     document: Mapping[str, Any],
     limits: Limits | None = None,
-    plugins: Iterable[OptimizerInfo] = (),
+    plugins: Iterable[ComponentInfo] = (),
 ) -> Spec:
-    limits = limits or Limits()
+    limits, plugins = limits or Limits(), [info for info in plugins if info.plugin]
     rules = _limited_rules(limits)
     refuse_unknown(document, [*FACTORS, *CONTROLS, "search"], "a spec")
     controls, search = _controls(document), _search(document)
@@ -73,10 +77,10 @@ def parse_spec(
         for name, value in document.items()
         if name in FACTORS and name not in COMPONENT_FACTORS
     }
-    levels = _with_defaults(given)
-    models = _model_entries(
-        document, {name: (rules[name], levels[name]) for name in NETWORK_FACTORS}
-    )
+    levels = {name: Levels((rule.default,)) for name, rule in FACTORS.items()} | given
+    network = {name: (rules[name], levels[name]) for name in NETWORK_FACTORS}
+    models = _model_entries(document, network, plugins)
+    _settle_data(levels, given, [entry.info for entry in models])
     steps = {name: (rules[name], levels[name]) for name in STEP_FACTORS}
     optimizers = _optimizer_entries(document, steps, plugins)
     _check_size(levels, {"model": models, "optimizer": optimizers}, limits)
@@ -86,6 +90,7 @@ def parse_spec(
         models=tuple(_model_choices(models)),
         methods=tuple(_methods(optimizers)),
         optimizers={entry.info.name: entry.info for entry in optimizers},
+        model_infos={entry.info.name: entry.info for entry in models},
     )
     if (most := search.most_runs(grid)) > limits.max_runs:
         raise _too_many(most, "search", limits)
@@ -116,8 +121,6 @@ def _controls(document: Mapping[str, Any]) -> Controls:
     listed = document.get("record", [])
     names = listed if isinstance(listed, list) else [listed]
     values["record"] = sorted({known_name(name, METRICS, "record") for name in names})
-    if values["record_every"] and not names:
-        raise Invalid("no metric is recorded", field="record_every", fix="Name some in `record`")
     return Controls.model_validate(values)
 
 
@@ -130,9 +133,26 @@ def _search(document: Mapping[str, Any]) -> Search:
     return kind(**{key: rules[key].parse(value, f"search.{key}") for key, value in keys.items()})
 
 
-def _with_defaults(given: dict[str, Levels]) -> dict[str, Levels]:
-    levels = {name: Levels((rule.default,)) for name, rule in FACTORS.items()} | given
-    if "dataset" in given:
+def _settle_data(
+    levels: dict[str, Levels], given: Collection[str], models: list[ModelInfo]
+) -> None:
+    """Refuse factors that these models would ignore, and mark those that have no meaning."""
+    own_data = [info.name for info in models if not info.uses_data]
+    if own_data and len(own_data) < len(models):
+        cause = f"{own_data[0]} does not train on the sweep's data, as the other models do"
+        raise Invalid(cause, field="model", fix="Give it a sweep of its own")
+    if "n_classes" in given and not own_data and not any(info.classifier for info in models):
+        raise Invalid(
+            "only a classifier has classes", field="n_classes", fix="Add `model: logistic`"
+        )
+    if own_data:
+        for name in ("dataset", *SYNTHETIC_FACTORS, "intercept", "standardize"):
+            if name in given:
+                raise Invalid(
+                    f"{own_data[0]} does not train on the sweep's data", field=name, fix="Remove it"
+                )
+        levels |= dict.fromkeys(SYNTHETIC_FACTORS, ABSENT)
+    elif "dataset" in given:
         for name in SYNTHETIC_FACTORS:
             if name in given:
                 fix = f"Remove {name}, or remove dataset"
@@ -142,13 +162,15 @@ def _with_defaults(given: dict[str, Levels]) -> dict[str, Levels]:
         for name in REQUIRED_WITHOUT_DATASET:
             if name not in given:
                 raise Invalid("it is missing", field=name, fix="Give it, or name a dataset")
-    return levels
 
 
 def _model_entries(
-    document: Mapping[str, Any], network: Mapping[str, tuple[Rule, Levels]]
+    document: Mapping[str, Any],
+    network: Mapping[str, tuple[Rule, Levels]],
+    plugins: Iterable[ComponentInfo],
 ) -> list[Entry[ModelInfo]]:
     catalog = {name: kind.describe() for name, kind in MODELS.items()}
+    catalog |= {info.name: info for info in plugins if isinstance(info, ModelInfo)}
     given = document.get("model", FACTORS["model"].default)
     entries = [
         parse_entry("model", info, keys, network if info.takes_network_factors else {})
@@ -167,10 +189,14 @@ def _model_entries(
 def _optimizer_entries(
     document: Mapping[str, Any],
     steps: Mapping[str, tuple[Rule, Levels]],
-    plugins: Iterable[OptimizerInfo],
+    plugins: Iterable[ComponentInfo],
 ) -> list[Entry[OptimizerInfo]]:
     catalog = {name: kind.info for name, kind in OPTIMIZERS.items()}
-    catalog |= {info.name: info for info in plugins if info.name not in catalog}
+    catalog |= {
+        info.name: info
+        for info in plugins
+        if isinstance(info, OptimizerInfo) and info.name not in catalog
+    }
     found = named_entries("optimizer", document.get("optimizer", []), catalog)
     return [parse_entry("optimizer", info, keys, steps) for info, keys in found]
 

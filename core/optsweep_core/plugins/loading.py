@@ -1,6 +1,7 @@
-"""Users' own optimizers: subclasses of `torch.optim.Optimizer`, installed or named as files.
+"""Users' own optimizers and models, installed or named as files.
 
-Torch is imported only once there is a plug-in to load.
+An optimizer is a subclass of `torch.optim.Optimizer`, and a model is a function that
+`optsweep.model` has marked. Torch is imported only once a plug-in needs it.
 """
 
 __lazy_modules__ = ["torch.optim", "optsweep_core.plugins.optimizer"]
@@ -10,7 +11,8 @@ import importlib.util
 import inspect
 import re
 import sys
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,58 +20,69 @@ from typing import Any, NamedTuple
 import structlog
 from torch.optim import Optimizer
 
-from optsweep_core.domain.components import OptimizerInfo
-from optsweep_core.domain.errors import Invalid, UserError, shown
+from optsweep_core.domain.authoring import MARK
+from optsweep_core.domain.components import ComponentInfo, OptimizerInfo
+from optsweep_core.domain.errors import Invalid, shown
+from optsweep_core.domain.options import rule_for
 from optsweep_core.domain.specs.factors import STEP_FACTORS
 from optsweep_core.domain.values import WORD, Rule, squeezed
+from optsweep_core.models import MODELS
+from optsweep_core.models.from_function import describe_function, described_model, has_row_gradients
 from optsweep_core.optimizers import OPTIMIZERS
-from optsweep_core.optimizers.torch_adapter import (
-    TorchOptimizer,
-    constructor_parameters,
-    member_names,
-)
+from optsweep_core.optimizers.torch_adapter import constructor_parameters, member_names
 from optsweep_core.plugins.local_imports import SourceOnlyLoader, import_local_modules_from_source
 from optsweep_core.plugins.optimizer import PluginOptimizer
 from optsweep_core.plugins.sources import fingerprint
 
-ENTRY_POINTS = "optsweep.optimizers"
+OPTIMIZER_GROUP, MODEL_GROUP = ENTRY_POINTS = "optsweep.optimizers", "optsweep.models"
 RULE_TYPES: dict[type, Any] = {bool: "bool", int: "any", float: "float", str: "word"}
 
 log = structlog.get_logger()
 
 
 class Plugin(NamedTuple):
-    info: OptimizerInfo
-    kind: type[TorchOptimizer]
+    info: ComponentInfo
+    kind: Any
+    """A subclass of `PluginOptimizer` or of `FunctionModel`."""
     version: str
 
 
+def installed_plugins() -> list[metadata.EntryPoint]:
+    found = metadata.entry_points()
+    return [entry for group in ENTRY_POINTS for entry in found.select(group=group)]
+
+
 def load_plugins(files: Sequence[Path] = ()) -> dict[str, Plugin]:
-    """A broken installed plug-in is skipped, and a broken file is refused. Files win a name."""
+    """By `plugin_key`. A broken installed one is skipped, and a broken file is refused.
+
+    A file wins a name from an installed package.
+    """
     plugins: dict[str, Plugin] = {}
-    for entry in metadata.entry_points(group=ENTRY_POINTS):
+    for entry in installed_plugins():
         try:
-            plugins[entry.name] = _installed(entry)
+            plugin = _installed(entry)
+            plugins[plugin.info.plugin_key] = plugin
         except (Exception, SystemExit) as error:
             log.warning("plugin skipped", plugin=entry.name, reason=repr(error))
     local: dict[str, Plugin] = {}
     for path in dict.fromkeys(path.resolve() for path in files):
         for plugin in _from_file(path):
-            if local.setdefault(plugin.info.name, plugin) is not plugin:
-                cause = f"two optimizers are called {plugin.info.name}"
-                raise Invalid(cause, field="plugin", fix="Rename one of the classes")
+            if local.setdefault(plugin.info.plugin_key, plugin) is not plugin:
+                plural = "optimizers" if isinstance(plugin.info, OptimizerInfo) else "models"
+                cause = f"two {plural} are called {plugin.info.name}"
+                raise Invalid(cause, field="plugin", fix="Rename one of them")
     return plugins | local
 
 
 def _installed(entry: metadata.EntryPoint) -> Plugin:
     import_local_modules_from_source()
-    kind = entry.load()
     release = f"{entry.value} {entry.dist.version if entry.dist else ''}"
-    return _plugin(entry.name, kind, entry.module, release)
+    build = _model if entry.group == MODEL_GROUP else _optimizer
+    return build(entry.name, entry.load(), entry.module, release)
 
 
 def _from_file(path: Path) -> Iterator[Plugin]:
-    """Each public optimizer that the file defines, or else each that it imports."""
+    """Each public model that the file has, and each optimizer that it defines or else imports."""
     name = f"optsweep_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:32]}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or path.suffix != ".py" or not path.is_file():
@@ -82,41 +95,70 @@ def _from_file(path: Path) -> Iterator[Plugin]:
     try:
         SourceOnlyLoader(name, str(path)).exec_module(module)
     except (Exception, SystemExit) as error:
-        cause = f"{path.name} failed to load: {type(error).__name__}: {error}"
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        where = f" at line {lines[-1]}" if lines else ""
+        cause = f"{path.name} failed to load{where}: {type(error).__name__}: {error}"
         raise Invalid(cause, field="plugin", fix="Check that Python can import it") from error
+    public = {label: value for label, value in vars(module).items() if not label.startswith("_")}
+    models = {
+        value: label
+        for label, value in public.items()
+        if inspect.isroutine(value) and hasattr(value, MARK)
+    }
+    # A file that has not loaded torch has no optimizer.
     kinds = {
         value: label
-        for label, value in vars(module).items()
-        if inspect.isclass(value) and issubclass(value, Optimizer) and not label.startswith("_")
+        for label, value in public.items()
+        if "torch" in sys.modules and inspect.isclass(value) and issubclass(value, Optimizer)
         if not (value.__module__.startswith("torch.") or inspect.isabstract(value))
     }
     chosen = [kind for kind in kinds if kind.__module__ == name] or list(kinds)
-    if not chosen:
-        cause = f"{path.name} has no subclass of torch.optim.Optimizer"
+    if not chosen and not models:
+        cause = f"{path.name} has no subclass of torch.optim.Optimizer, and no @optsweep.model"
         raise Invalid(cause, field="plugin", fix="Define or import one")
     for kind in chosen:
         label = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kinds[kind]).lower()
-        yield _plugin(label, kind, name, kind.__qualname__)
+        yield _optimizer(label, kind, name, kind.__qualname__)
+    for function, label in models.items():
+        yield _model(label, function, name, function.__qualname__)
 
 
-def _plugin(name: str, kind: Any, module: str, release: str) -> Plugin:
+def _check_name(name: str, built_in: Iterable[str], noun: str) -> None:
+    if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, built_in):
+        cause = f"the name {shown(name)} is built in, or is not a plain word"
+        raise Invalid(cause, field="plugin", fix=f"Give the {noun} another name")
+
+
+def _model(name: str, function: Any, module: str, release: str) -> Plugin:
+    # A user's own `rosenbrock` takes the place of ours, which is only an example of the kind.
+    _check_name(name, (one for one, kind in MODELS.items() if not kind.runs_users_code), "model")
+    source = fingerprint([module, function.__module__], release)
+    info = describe_function(function, name)
+    info = info.model_copy(update={"plugin": True, "never_reused": source.doubt})
+    own = {"function": function, "__module__": __name__}
+    info = info.model_copy(
+        update={"row_gradients": has_row_gradients(described_model(info, **own))}
+    )
+    return Plugin(info, described_model(info, **own), source.digest)
+
+
+def _optimizer(name: str, kind: Any, module: str, release: str) -> Plugin:
     """`module` is the one that offers the class. `release` is anything else that identifies it."""
     if not issubclass(kind, Optimizer):
         raise Invalid(f"{shown(name)} is no torch.optim.Optimizer", field="plugin")
-    if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, OPTIMIZERS):
-        cause = f"the name {shown(name)} is built in, or is not a plain word"
-        raise Invalid(cause, field="plugin", fix="Give the optimizer another name")
+    _check_name(name, OPTIMIZERS, "optimizer")
     source = fingerprint([module, *(base.__module__ for base in kind.__mro__)], release)
     defaults = {name: value.default for name, value in constructor_parameters(kind).items()}
     rate = defaults.get("lr")
     options: dict[str, Rule | None] = {}
     for argument, default in defaults.items():
         if isinstance(default, tuple):
-            rules = [_rule(member) for member in default]
+            rules = [rule_for(member, RULE_TYPES) for member in default]
             if all(rules):
                 options |= dict(zip(member_names(argument, len(rules)), rules, strict=True))
         elif argument not in ("name", *STEP_FACTORS):
-            options[argument] = _rule(default)
+            options[argument] = rule_for(default, RULE_TYPES)
     info = OptimizerInfo(
         name=name,
         family="plug-in",
@@ -130,17 +172,3 @@ def _plugin(name: str, kind: Any, module: str, release: str) -> Plugin:
     )
     adapter = type(kind.__name__, (PluginOptimizer,), {"info": info, "users_class": kind})
     return Plugin(info, adapter, source.digest)
-
-
-def _rule(default: Any) -> Rule | None:
-    """An argument's rule, from its default. One that a spec could not spell is not offered."""
-    if default is None or default is inspect.Parameter.empty:
-        return Rule(type="any", auto=True)
-    if type(default) not in RULE_TYPES:
-        return None
-    rule = Rule(type=RULE_TYPES[type(default)], default=default)
-    try:
-        rule.parse(default, "default")
-    except UserError:
-        return None
-    return rule

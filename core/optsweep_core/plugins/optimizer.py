@@ -75,10 +75,12 @@ class PluginOptimizer(TorchOptimizer):
 
     def initial_state(self, weights: Vector, rate: Number) -> PluginState:
         # Some optimizers draw from the global generators, but no result may depend on order.
-        (own,) = Stream.BATCHES.generator(self.settings.seed).spawn(1)
-        seed = int(own.integers(2**32))
-        for reseed in (torch.manual_seed, np.random.seed, random.seed):
-            reseed(seed)
+        # A user's model has just seeded them, and its dropout must see the stream of a plain loop.
+        if not self.oracle.problem.seeds_generators:
+            (own,) = Stream.BATCHES.generator(self.settings.seed).spawn(1)
+            seed = int(own.integers(2**32))
+            for reseed in (torch.manual_seed, np.random.seed, random.seed):
+                reseed(seed)
         state = PluginState(**vars(super().initial_state(weights, rate)))
         self._flat, self._views = torch.as_tensor(weights), self.split(weights)
         self._takes_closure = bool(inspect.signature(state.optimizer.step).parameters)
@@ -102,7 +104,9 @@ class PluginOptimizer(TorchOptimizer):
     def call_step(self, state: TorchState, here: Evaluation, evaluate: Evaluate) -> None:
         oracle = self.oracle
         # Whether `here`, which was made for the trace, is also what this update needs.
-        recorded = self.settings.batch_size is None and not self._has_modes
+        recorded = self.settings.batch_size is None and not (
+            self._has_modes or oracle.problem.has_modes
+        )
         if not self._takes_closure:
             if recorded:
                 oracle.charge_record()

@@ -16,12 +16,20 @@ from typing import NamedTuple
 _FOLDERS = *site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")
 INSTALLED = [Path(folder).resolve() for folder in _FOLDERS]
 # Every result records the versions of these.
-RECORDED = {"torch", "numpy", "scipy", "numba", "optsweep_core", *sys.stdlib_module_names}
+RECORDED = {
+    "torch",
+    "numpy",
+    "scipy",
+    "numba",
+    "optsweep",
+    "optsweep_core",
+    *sys.stdlib_module_names,
+}
 # Libraries that only compute, apart from the names below. Any other may read what no digest sees.
 COMPUTING_ONLY = {
     *("torch", "numpy", "scipy", "math", "cmath", "decimal", "fractions", "numbers", "statistics"),
     *("__future__", "abc", "bisect", "collections", "contextlib", "copy", "dataclasses", "enum"),
-    *("logging", "random"),
+    *("logging", "optsweep", "random", "string"),
     *("functools", "heapq", "itertools", "operator", "typing", "typing_extensions", "warnings"),
 }
 # The names by which Python and those libraries reach files, the environment or unseen code.
@@ -29,7 +37,7 @@ REACHING_OUT = {
     *("open", "input", "eval", "exec", "__import__", "__builtins__", "os", "sys", "io"),
     *("load", "loadtxt", "genfromtxt", "fromfile", "from_file", "fromregex", "memmap", "load_npz"),
     *("open_memmap", "DataSource", "datasets", "hub", "package", "serialization"),
-    *("ops", "load_library", "cpp_extension", "ctypeslib", "f2py"),
+    *("ops", "load_library", "cpp_extension", "ctypeslib", "f2py", "Client"),
 }
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from optsweep_core.datasets.quadratic import Quadratic
 from optsweep_core.kernels.passes import band_pass
 from optsweep_core.linalg.arrays import Array
-from optsweep_core.problems.base import Evaluation, Problem
+from optsweep_core.problems.base import Evaluation, Objective
 
 
-class BandedProblem(Problem):
+class BandedProblem(Objective):
     """Only for optimizers that no rotation of the weights can affect."""
 
     def __init__(self, quadratic: Quadratic, n_samples: int) -> None:

@@ -1,8 +1,11 @@
 """What the training loop asks of a problem, and what all problems on rows share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from scipy.sparse import issparse
 
 from optsweep_core.datasets.design import Rows
 from optsweep_core.devices.base import Device, Number, Vector
@@ -11,15 +14,17 @@ from optsweep_core.linalg.arrays import Array, block_rows, blocks
 from optsweep_core.linalg.inverse import Inverse
 
 Evaluation = tuple[Number, Vector]
-"""A loss and its gradient. The gradient is a new array, which its receiver may keep."""
+"""A loss and its gradient. The gradient is a new array, which its receiver may keep or change."""
+UNUSED: Evaluation = math.nan, None
+"""Stands where an evaluation is expected, for a method that makes its own."""
 
 
 class Optimum(NamedTuple):
-    weights: Array
+    weights: Array | None
     loss: float
 
 
-class Problem(ABC):
+class Objective(ABC):
     """A loss as a function of one flat vector of weights."""
 
     device: Device = CPU
@@ -30,9 +35,36 @@ class Problem(ABC):
     quadratic = False
     """Whether the Hessian is the same everywhere."""
 
+    has_modes = False
+    """Whether an update may see another loss than the trace does, as under dropout."""
+    seeds_generators = False
+    """Whether building it has seeded the global generators, from which it may go on to draw."""
+    smallest_batch = 1
+    is_sparse = False
+
     @abstractmethod
     def evaluate(self, weights: Vector) -> Evaluation:
         """On all rows."""
+
+    def first_weights(self) -> Vector:
+        """The start on the device, for a run to take over and change."""
+        return self.device.put(self.start.copy())
+
+    def evaluate_for_trace(self, weights: Vector) -> Evaluation:
+        """Only a problem that `has_modes` needs its own, which must change nothing."""
+        return self.evaluate(weights)
+
+    def row_smoothness(self) -> float:
+        """L_max, the largest curvature of a single row's loss."""
+        raise NotImplementedError
+
+    def estimated_smoothness(self) -> float:
+        """A stand-in for L, for a model that knows no Hessian. It should err on the high side."""
+        return self.row_smoothness()
+
+    def accuracy(self, weights: Vector) -> float:
+        """The share of rows whose class is the most likely one. Only a classifier has it."""
+        raise NotImplementedError
 
     def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
         """On the chosen rows, each of which counts 1/size, even in a batch that falls short."""
@@ -51,7 +83,7 @@ class Problem(ABC):
         return vector
 
 
-class RowProblem(Problem):
+class RowProblem(Objective):
     """A mean of row losses, plus a penalty of ½ Σ penalty·w²."""
 
     def __init__(
@@ -61,19 +93,14 @@ class RowProblem(Problem):
         self.x: Vector = rows.x
         self.y: Vector = rows.y
         self.penalty = None if penalty is None else device.put(penalty.astype(start.dtype))
-        self._block_rows = block_rows(self.x.shape[1], device.kind)
+        self.is_sparse = issparse(self.x)
+        self._block_rows = (
+            len(self.y) if self.is_sparse else block_rows(self.x.shape[1], device.kind)
+        )
 
     @abstractmethod
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
         """These rows' summed loss and gradient, times `share`, without the penalty."""
-
-    @abstractmethod
-    def row_smoothness(self) -> float:
-        """L_max, the largest curvature of a single row's loss."""
-
-    def estimated_smoothness(self) -> float:
-        """A stand-in for L, for a model that knows no Hessian. It should err on the high side."""
-        return self.row_smoothness()
 
     def evaluate(self, weights: Vector) -> Evaluation:
         loss, gradient = self.evaluate_rows(self.x, self.y, weights, 1 / self.n_samples)
@@ -93,7 +120,7 @@ class RowProblem(Problem):
         return loss, gradient
 
     def _evaluate_chosen(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
-        x = self.device.take_rows(self.x, chosen)
+        x = self.x[chosen] if self.is_sparse else self.device.take_rows(self.x, chosen)
         return self.evaluate_rows(x, self.y[chosen], weights, 1 / size)
 
     def _penalize(self, weights: Vector, gradient: Vector, share: float) -> Number:
@@ -109,17 +136,21 @@ class RowProblem(Problem):
         return blocks(len(self.y), self._block_rows)
 
 
-class ProblemOnHost(Problem):
+class ProblemOnHost(Objective):
     """Takes and gives the host's arrays, and evaluates them on another problem's GPU."""
 
-    def __init__(self, remote: Problem) -> None:
+    def __init__(self, remote: Objective) -> None:
         self._remote, self.n_samples, self.start = remote, remote.n_samples, remote.start
-        self.quadratic = remote.quadratic
+        self.quadratic, self.has_modes = remote.quadratic, remote.has_modes
 
     def evaluate(self, weights: Array) -> Evaluation:
-        gpu = self._remote.device
-        loss, gradient = self._remote.evaluate(gpu.put(weights))
-        return float(loss), gpu.get(gradient)
+        return self._fetch(self._remote.evaluate(self._remote.device.put(weights)))
+
+    def evaluate_for_trace(self, weights: Array) -> Evaluation:
+        return self._fetch(self._remote.evaluate_for_trace(self._remote.device.put(weights)))
+
+    def _fetch(self, evaluation: Evaluation) -> Evaluation:
+        return float(evaluation[0]), self._remote.device.get(evaluation[1])
 
     def hessian(self, weights: Array) -> Inverse:
         return self._remote.hessian(weights)

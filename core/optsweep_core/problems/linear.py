@@ -2,7 +2,7 @@
 
 __lazy_modules__ = ["optsweep_core.kernels.passes"]
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -39,6 +39,10 @@ class RowLoss(Protocol):
 
 
 class LinearProblem(RowProblem):
+    """Its rows may be sparse."""
+
+    outputs = 1
+
     def __init__(
         self,
         loss: RowLoss,
@@ -54,20 +58,30 @@ class LinearProblem(RowProblem):
         self.is_log_loss = loss.kernel == "log loss"
 
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
-        if self.is_compiled:
+        if self.is_compiled and not self.is_sparse:
             gradient = np.zeros(len(weights), weights.dtype)
             return full_pass(x, y, weights, gradient, share, self.is_log_loss), gradient
         loss, slopes = self._loss.loss_and_slopes(self.device.xp, x @ weights, y)
-        gradient = slopes @ x
+        gradient = x.T @ slopes
         gradient *= share
         return self.device.widened(loss) * share, gradient
 
     def row_smoothness(self) -> float:
-        einsum = self.device.xp.einsum
-        longest = max(
-            float(einsum("ij,ij->i", self.x[part], self.x[part]).max()) for part in self._blocks()
-        )
+        parts = (self.x[part] for part in self._blocks())
+        longest = max(float((x * x).sum(1).max()) for x in parts)
         return longest * self._loss.largest_curvature + self._largest_penalty()
+
+    def accuracy(self, weights: Vector) -> float:
+        return float(((self.x @ weights > 0) == (self.y > 0)).sum()) / len(self.y)
+
+    def local_hessian(self, weights: Array) -> tuple[Callable[[Array], Array], Array]:
+        """On the host: the rows' Hessian as a product with a vector, and its diagonal."""
+        curvatures = self._loss.curvatures(np, self.x @ weights, self.y) / self.n_samples
+        return lambda v: self.x.T @ (curvatures * (self.x @ v)), self._squares_times(curvatures)
+
+    def _squares_times(self, curvatures: Array) -> Array:
+        parts = ((self.x[part], curvatures[part]) for part in self._blocks())
+        return np.asarray(sum((x * x).T @ some for x, some in parts))
 
     def hessian(self, weights: Array) -> Inverse:
         """The Hessian's factor, taken from the rows without ever squaring them."""

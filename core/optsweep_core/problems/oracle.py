@@ -7,7 +7,7 @@ from optsweep_core.devices.base import Vector
 from optsweep_core.interrupts import stop_if_asked
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.inverse import Inverse
-from optsweep_core.problems.base import Evaluation, Problem
+from optsweep_core.problems.base import Evaluation, Objective
 
 
 class ProjectedSeconds(NamedTuple):
@@ -26,7 +26,7 @@ class Cost(NamedTuple):
 class Oracle:
     """With `projected`, those seconds are counted in place of the evaluations' own."""
 
-    def __init__(self, problem: Problem, projected: ProjectedSeconds | None = None) -> None:
+    def __init__(self, problem: Objective, projected: ProjectedSeconds | None = None) -> None:
         self.problem, self._projected = problem, projected
         self.clock = problem.device.clock
         self.evaluations = 0

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, literal_column, select, update
 
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.runs.records import RunInput, RunState
 from optsweep_core.domain.runs.scheduling import Lane, device_kind, why_unserved
@@ -48,6 +49,12 @@ class Claim:
     problem_end: int
     sweep: Assignment
     factors: Factors
+
+    @property
+    def plugin_keys(self) -> dict[str, str]:
+        """The keys under which a worker would list this run's optimizer and model as plug-ins."""
+        optimizer, model = self.factors.optimizer_name, self.factors.model_name
+        return {"plugin": OptimizerInfo.key_of(optimizer), "model_plugin": ModelInfo.key_of(model)}
 
     @property
     def run_input(self) -> RunInput:
@@ -174,7 +181,7 @@ def demand(db: Database, per_slot: int) -> dict[str, int]:
         )
         slots = Counter(device_kind(offer.device) for offer in offers)
         for sweep in unfinished:
-            for index, lane in enumerate(map(Lane._make, sweep.lanes)):
+            for index, lane in enumerate(Lane(*stored) for stored in sweep.lanes):
                 room = per_slot * slots[lane.device] - wanted[lane.device]
                 hardware = sweep.controls["hardware"]
                 if room and not why_unserved(offers, lane, hardware, sweep.code_version):

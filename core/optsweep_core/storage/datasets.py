@@ -1,11 +1,13 @@
 """Data sets live in SQL, in chunks, so that workers need no shared disk."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import exc, insert, select, tuple_, update
 
+from optsweep_core.datasets.sparse import from_stored, stored_words
 from optsweep_core.domain.errors import Conflict, NotFound, Unavailable, nearest, shown
 from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage
 from optsweep_core.storage.database import Database, Now
@@ -17,8 +19,9 @@ NAMED = datasets.c.name.is_not(None)
 
 
 def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> bool:
-    """Keep `table`, which is [X y] in C order. The data set is hidden until it is whole.
+    """Keep `table`: [X y] in C order, or the stored form of sparse data.
 
+    The data set is hidden until it is whole.
     False if another has taken its name meanwhile. What was written is then left to `purge`.
     """
     content = np.ascontiguousarray(table, "<f8").data.cast("B")
@@ -113,18 +116,24 @@ def chunks(db: Database, dataset_id: str) -> Iterator[bytes]:
         position += 1
 
 
-def load(db: Database, digest: str) -> NDArray[np.float64]:
+def load(db: Database, digest: str) -> Any:
     """The table [X y] with this digest. It reads a copy that is in use, which cannot be deleted."""
     in_use = select(dataset_uses).where(dataset_uses.c.dataset_id == datasets.c.id).exists()
     query = select(datasets.c.document).where(NAMED, datasets.c.digest == digest)
     query = query.order_by(in_use.desc())
     with db.connect() as connection:
         dataset = Dataset.model_validate(connection.execute(query.limit(1)).scalar_one())
-    table = np.empty((dataset.n_samples, dataset.n_features + 1), "<f8")
+    return read_table(db, dataset)
+
+
+def read_table(db: Database, dataset: Dataset) -> Any:
+    """[X y] as an array, or as a `scipy.sparse.csr_array` if the data set is sparse."""
+    n, d, entries = dataset.n_samples, dataset.n_features, dataset.n_entries
+    table = np.empty((n, d + 1) if entries is None else stored_words(n, entries), "<f8")
     content, filled = table.data.cast("B"), 0
     for chunk in chunks(db, dataset.id):
         content[filled : filled + len(chunk)] = chunk
         filled += len(chunk)
     if filled != table.nbytes:
         raise NotFound(f"The data set {dataset.name!r} was deleted while it was read")
-    return table
+    return table if entries is None else from_stored(table, n, d, entries)

@@ -128,6 +128,7 @@ runs = Table(
     Index(None, "sweep_id", "id"),
     _partial("ix_runs_pending", "sweep_id", "lane", "ordinal", where="state = 'pending'"),
     _partial("ix_runs_running", "sweep_id", "ordinal", where="state = 'running'"),
+    _partial("ix_runs_with_metrics", "sweep_id", where="metrics IS NOT NULL"),
     _partial("ix_runs_result_key", "result_key", where="result_key IS NOT NULL"),
     sqlite_autoincrement=True,
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.runs.records import RunState
 from optsweep_core.domain.runs.scheduling import Offer, device_kind
 from optsweep_core.domain.service.replies import Worker
@@ -68,7 +68,7 @@ def list_workers(db: Database) -> list[Worker]:
         Worker.model_validate(
             {
                 **row,
-                "plugins": [plugin["name"] for plugin in row["plugins"]],
+                "plugins": [_key(plugin) for plugin in row["plugins"]],
                 "private": row["private_to"] is not None,
                 "sweep_id": run.sweep_id if (run := doing.get(row["id"])) else None,
                 "run_id": run.id if run else None,
@@ -87,7 +87,7 @@ def live_offers(connection: Connection) -> list[tuple[Offer, bool, int | None]]:
                 row.hardware,
                 row.memory_bytes,
                 row.code_version,
-                {plugin["name"] for plugin in row.plugins},
+                {_key(plugin) for plugin in row.plugins},
             ),
             row.private_to is not None,
             row.only_sweep,
@@ -96,14 +96,22 @@ def live_offers(connection: Connection) -> list[tuple[Offer, bool, int | None]]:
     ]
 
 
-def plugins(db: Database, pool: str | None = None) -> list[OptimizerInfo]:
+def plugins(db: Database, pool: str | None = None) -> list[OptimizerInfo | ModelInfo]:
     """What shared workers, and those of this private pool, have published. The newest wins."""
     own = workers.c.private_to.is_not_distinct_from(pool)
     query = select(workers.c.plugins).where(own | workers.c.private_to.is_(None))
     with db.connect() as connection:
         published = connection.scalars(query.order_by(own, ALIVE, workers.c.started_at)).all()
-    latest = {plugin["name"]: plugin for listed in published for plugin in listed}
-    return [OptimizerInfo.model_validate(latest[name]) for name in sorted(latest)]
+    latest = {_key(plugin): plugin for listed in published for plugin in listed}
+    return [_kind(latest[key]).model_validate(latest[key]) for key in sorted(latest)]
+
+
+def _kind(published: Mapping[str, Any]) -> type[OptimizerInfo | ModelInfo]:
+    return ModelInfo if "uses_data" in published else OptimizerInfo
+
+
+def _key(published: Mapping[str, Any]) -> str:
+    return _kind(published).key_of(published["name"])
 
 
 def largest_slots(db: Database) -> dict[str, int]:

@@ -6,29 +6,35 @@ import operator
 import os
 import platform
 import traceback
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 # Models load this lazily. A slot loads it at its start, while it would otherwise be idle.
 import optsweep_core.kernels.passes  # noqa: F401
+from optsweep_core.datasets.sparse import SparseData
 from optsweep_core.datasets.uploaded import StoredTable
 from optsweep_core.devices.base import Device
 from optsweep_core.devices.cpu import CPU
 from optsweep_core.devices.cuda import Gpu
+from optsweep_core.domain.components import ModelInfo
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.runs.records import Result, RunInput
 from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
 from optsweep_core.interrupts import Stopped, stoppable
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.models import MODELS
+from optsweep_core.models.base import Model
+from optsweep_core.models.from_function import FunctionModel
 from optsweep_core.models.instance import Instance, open_instance
 from optsweep_core.optimizers import OPTIMIZERS
-from optsweep_core.planning.memory import run_bytes
+from optsweep_core.planning.memory import TableShape, run_bytes
+from optsweep_core.plugins.failures import model_failure
 from optsweep_core.plugins.loading import load_plugins
 from optsweep_core.training.caches import ProblemCaches
 from optsweep_core.training.run import OptimizerClass, run
@@ -50,7 +56,7 @@ class Executor:
         device: str = "cpu",
         *,
         memory_bytes: int,
-        load_dataset: Callable[[str], Array] | None = None,
+        load_dataset: Callable[[str], Any] | None = None,
         plugin_files: Sequence[Path] = (),
     ) -> None:
         self.memory_bytes, self._load_dataset = memory_bytes, load_dataset
@@ -65,13 +71,15 @@ class Executor:
         plugins = load_plugins(plugin_files)
         self.plugins = [plugin.info for plugin in plugins.values()]
         self.plugin_versions = {name: plugin.version for name, plugin in plugins.items()}
-        self._optimizers = OPTIMIZERS | {name: plugin.kind for name, plugin in plugins.items()}
+        self._optimizers, self._models = dict(OPTIMIZERS), dict(MODELS)
+        for info, kind, _ in plugins.values():
+            (self._models if isinstance(info, ModelInfo) else self._optimizers)[info.name] = kind
 
         # Slots share the cores, and a timing means little if the thread count varies.
         self.threads = 1 if self.device is CPU else os.cpu_count() or 1
         threadpool_limits(self.threads)
         self._caches = ProblemCaches(min(memory_bytes, self.memory_bytes))
-        self._table_shapes: dict[str | None, tuple[int, int]] = {}
+        self._table_shapes: dict[str | None, TableShape] = {}
         self._last_problem: Hashable = None
 
     def execute(
@@ -83,40 +91,59 @@ class Executor:
                 return self._execute(given)
         except Stopped:
             raise
-        except SystemExit as error:
-            raise RuntimeError("The optimizer tried to end the process") from error
-        except Exception as error:
-            if self.device.is_lost(error):
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Exception) and self.device.is_lost(error):
                 raise DeviceLost(str(error)) from error
-            if isinstance(error, MemoryError) or self.device is not CPU:
-                # The traceback's frames would keep the run's arrays alive.
+            model = self._models.get(given.factors.model_name, Model)
+            failure = (
+                model_failure(model.name, model.function, error)
+                if issubclass(model, FunctionModel)
+                else None
+            )
+            if failure or isinstance(error, MemoryError) or self.device is not CPU:
+                # A model may have spoiled its data. The traceback's frames would keep that alive.
                 traceback.clear_frames(error.__traceback__)
                 self._caches.clear()
                 self.device.release()
+            if failure is not None:
+                raise failure from error
+            if isinstance(error, SystemExit):
+                raise RuntimeError("The optimizer tried to end the process") from error
             raise
 
     def _execute(self, given: RunInput) -> tuple[Result, Array]:
-        name = given.factors.optimizer_name
-        if name not in self._optimizers:
-            raise Invalid(f"this worker has no plug-in {shown(name)}", field="optimizer")
-        kind = self._optimizers[name]
-        instance = self._open(given, kind)
+        kind = _find(self._optimizers, given.factors.optimizer_name, "optimizer")
+        instance = self._open(given, _find(self._models, given.factors.model_name, "model"), kind)
         warm_up(given.factors, kind, instance)
         return run(given, kind, instance)
 
-    def _open(self, given: RunInput, kind: OptimizerClass) -> Instance:
+    def _open(self, given: RunInput, model: type[Model], kind: OptimizerClass) -> Instance:
         factors, digest, table = given.factors, given.dataset_digest, None
         if digest and self._load_dataset:
             table = StoredTable(digest, partial(self._load_dataset, digest))
         # Until a data set has been read once, it might need all the memory.
         shape = self._table_shapes.get(digest)
-        size = self.memory_bytes if table and not shape else run_bytes(factors, kind, shape)
+        size = self.memory_bytes if table and not shape else run_bytes(factors, model, kind, shape)
         problem = digest, _problem_of(factors)
         cache = self._caches.cache_for(problem, size)
-        instance = open_instance(MODELS[factors.model_name], factors, cache, table, self.device)
+        instance = open_instance(model, factors, cache, table, self.device)
         if table:
-            self._table_shapes[digest] = instance.data.n_samples, instance.data.n_features
+            self._table_shapes[digest] = _shape_of(instance)
         if problem != self._last_problem:
             self._last_problem = problem
             self.device.release()
         return instance
+
+
+def _find[Kind](kinds: Mapping[str, Kind], name: str, factor: str) -> Kind:
+    if name not in kinds:
+        raise Invalid(f"this worker has no plug-in {shown(name)}", field=factor)
+    return kinds[name]
+
+
+def _shape_of(instance: Instance) -> TableShape:
+    data, parts = instance.data, [instance.data, *instance.data.held_out.values()]
+    n_classes = data.n_classes if instance.model.targets.classes else None
+    entries = sum(part.n_entries for part in parts if isinstance(part, SparseData))
+    rows = sum(part.n_samples for part in parts)
+    return TableShape(rows, data.n_features, n_classes, entries if data.sparse else None)

@@ -9,11 +9,12 @@ from optsweep_core.domain.runs.records import Result, RunInput, SecondsBasis, nu
 from optsweep_core.domain.specs.factors import Factors
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.metrics import METRICS
+from optsweep_core.models.base import Scorer
 from optsweep_core.models.instance import Instance
 from optsweep_core.optimizers.base import Optimizer, RunSettings
 from optsweep_core.optimizers.theory import Constants
 from optsweep_core.planning.memory import is_reduced
-from optsweep_core.problems.base import Problem, ProblemOnHost
+from optsweep_core.problems.base import Objective, ProblemOnHost
 from optsweep_core.problems.oracle import Oracle
 from optsweep_core.training.loop import train
 from optsweep_core.training.projection import project
@@ -28,9 +29,10 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
     factors, model, reference = given.factors, instance.model, instance.reference
     settings, rate, fields = resolve(factors, kind, instance)
     reduced = is_reduced(factors.engine, factors.dtype, model, settings.batch_size)
+    reduced = reduced and not instance.data.sparse
     oracle = open_oracle(kind, instance, reduced=reduced)
     problem, optimizer = oracle.problem, kind(oracle, settings)
-    state = optimizer.start(problem.device.put(problem.start.copy()), rate)
+    state = optimizer.start(problem.first_weights(), rate)
 
     rule_from = partial(
         OutcomeRule,
@@ -39,8 +41,10 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
         tolerance=given.tolerance,
         dtype=factors.dtype,
     )
-    metrics = [METRICS[name](instance) for name in given.record]
-    recorder = Recorder(metrics, problem, factors.steps, given.record_every) if metrics else None
+    metrics: list[Scorer] = [instance.scorer] if instance.scorer else []
+    metrics += [METRICS[name](instance).score for name in given.record]
+    device, every = instance.options.device, given.record_every
+    recorder = Recorder(metrics, problem, device, factors.steps, every) if metrics else None
     stop_by = rule_from if given.stop_at_tolerance else None
     history = train(
         optimizer, state, lambda _: rate, factors.steps, stop_by=stop_by, recorder=recorder
@@ -48,7 +52,7 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
 
     rule = rule_from(history.losses[0])
     fields["note"] = model.note(reference, history.losses[-1])
-    if reference.optimum is not None:
+    if reference.optimum is not None and reference.optimum.weights is not None:
         error = problem.as_weights(history.weights) - reference.optimum.weights
         fields["parameter_error"] = CPU.norm(error)
     fields |= measures(history, rule, fields["predicted_stable"])
@@ -58,7 +62,9 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
         state_bytes=state.size_in_bytes(),
         seconds_basis=SecondsBasis.PROJECTED if reduced else SecondsBasis.MEASURED,
         effective_engine="reduced" if reduced else "rows",
-        effective_intercept=factors.has_intercept or model.has_biases,
+        effective_intercept=None
+        if model.runs_users_code
+        else factors.has_intercept or model.has_biases,
         metrics=null_unless_finite(last),
         **null_unless_finite(fields),
     )
@@ -68,7 +74,7 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
 def open_oracle(kind: OptimizerClass, instance: Instance, *, reduced: bool) -> Oracle:
     """On the cheapest form of the problem that this optimizer can be given."""
     device, projected = instance.options.device, None
-    problem: Problem
+    problem: Objective
     if reduced:
         problem = instance.reduced(any_coordinates=kind.rotation_invariant)
         width = len(problem.start)
@@ -84,29 +90,27 @@ def resolve(
     factors: Factors, kind: OptimizerClass, instance: Instance
 ) -> tuple[RunSettings, float, dict[str, Any]]:
     """Settle what was left to `auto`: the settings, the rate, and the fields that report them."""
-    options, n, curvature = (
-        factors.optimizer_options,
-        instance.data.n_samples,
-        instance.reference.curvature,
-    )
-    size = kind.batch_rows(factors.batch_size, n)
-    row_smoothness = instance.row_smoothness if size else None
+    options, n = factors.optimizer_options, instance.n_samples
+    curvature, size = instance.reference.curvature, kind.batch_rows(factors.batch_size, n)
     rate = factors.lr or (kind.info.default_lr if kind.info.plugin else None)
+    # Estimates of curvature cost passes. Those on a user's model are only made for a rate.
+    fitted = rate is None and kind.fits_its_rate()
+    row_smoothness = (
+        instance.row_smoothness if size and (fitted or not instance.model.runs_users_code) else None
+    )
 
-    measured = curvature or instance.data_curvature
-    fields: dict[str, Any] = {
-        "row_smoothness": row_smoothness,
-        "effective_batch_size": size,
-        "measured_condition_number": measured.condition_number,
-        "rank": measured.rank,
-    }
+    fields: dict[str, Any] = {"row_smoothness": row_smoothness, "effective_batch_size": size}
+    if measured := curvature or instance.data_curvature:
+        fields["measured_condition_number"], fields["rank"] = (
+            measured.condition_number,
+            measured.rank,
+        )
     if curvature is not None:
         largest, smallest = curvature.smoothness, curvature.strong_convexity
-        fields["smoothness"] = largest
-        fields["strong_convexity"] = smallest if instance.model.quadratic else None
+        is_exact = instance.model.quadratic and curvature.rank is not None
+        fields["smoothness"], fields["strong_convexity"] = largest, smallest if is_exact else None
     else:
-        # The estimate costs a pass, and only an automatic rate depends on it.
-        largest, smallest = 1.0 if rate else instance.estimated_smoothness, 0.0
+        largest, smallest = instance.estimated_smoothness if fitted else 1.0, 0.0
     quadratic = instance.model.quadratic and size is None
     constants = Constants(largest, smallest, row_smoothness, quadratic, (size, n) if size else None)
 

@@ -4,15 +4,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from optsweep_core.datasets.cache import Cache
+from optsweep_core.datasets.uploaded import StoredTable
 from optsweep_core.devices.base import Device
 from optsweep_core.domain.options import option_rules
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.specs.factors import FACTORS, Factors
 from optsweep_core.domain.values import Rule, Scalar
+from optsweep_core.models import MODELS
 from optsweep_core.models.base import Model
 from optsweep_core.models.instance import Instance, open_instance
 from optsweep_core.optimizers.gradient_descent import LARGEST_COMPILED_BATCH
+from optsweep_core.planning.replay import problem_rows
 from optsweep_core.training.run import OptimizerClass, run
 
 TINY_RUN = {name: rule.default for name, rule in FACTORS.items()} | {
@@ -27,17 +33,35 @@ FrozenOptions = tuple[tuple[str, Scalar], ...]
 
 
 def warm_up(factors: Factors, kind: OptimizerClass, instance: Instance) -> None:
-    size = kind.batch_rows(factors.batch_size, instance.data.n_samples)
+    """A user's model is not built for this. Its optimizer is tried on the default model instead."""
+    model, data = type(instance.model), instance.data
+    model_options = (
+        _with_default_numbers(factors.model_options, option_rules(model))
+        if not model.runs_users_code
+        else ()
+    )
+    if model.runs_users_code:
+        model = MODELS[str(FACTORS["model"].default)]
+    size = kind.batch_rows(factors.batch_size, data.n_samples)
     if size is not None:
         size = 1 if size <= LARGEST_COMPILED_BATCH else LARGEST_COMPILED_BATCH + 1
-    model = type(instance.model)
-    model_options = _with_default_numbers(factors.model_options, option_rules(model))
     # Nothing says which of a plug-in's defaults go with which of its switches.
     rules = {} if kind.info.plugin else kind.info.options
     options = _with_default_numbers(factors.optimizer_options, rules)
+    n_classes = min(data.n_classes, 3) if model.targets.classes else 2
     # Whatever goes wrong here will go wrong again in the run itself, and be reported there.
     with suppress(Exception):
-        _run_once(model, model_options, kind, options, factors.dtype, size, instance.options.device)
+        _run_once(
+            model,
+            model_options,
+            kind,
+            options,
+            factors.dtype,
+            size,
+            instance.options.device,
+            n_classes,
+            data.sparse,
+        )
 
 
 def _with_default_numbers(
@@ -64,6 +88,8 @@ def _run_once(
     dtype: str,
     batch_size: int | None,
     device: Device,
+    n_classes: int,
+    sparse: bool,
 ) -> None:
     chosen = {
         "model_name": model.name,
@@ -73,6 +99,14 @@ def _run_once(
         "optimizer_options": dict(options),
         "dtype": dtype,
         "batch_size": batch_size,
+        "n_classes": n_classes,
     }
-    factors = Factors.model_validate(TINY_RUN | chosen)
-    run(RunInput(factors), kind, open_instance(model, factors, Cache(), device=device))
+    factors, table = Factors.model_validate(TINY_RUN | chosen), None
+    if sparse:
+        rows = problem_rows(factors)
+        matrix = csr_array(np.column_stack([rows["X"], rows["y"]]).astype(np.float64))
+        factors, table = (
+            factors.model_copy(update={"dataset": "tiny"}),
+            StoredTable("", matrix.copy),
+        )
+    run(RunInput(factors), kind, open_instance(model, factors, Cache(), table, device))

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -39,6 +40,7 @@ def _slot() -> Slot:
         orders["device"],
         orders["memory_bytes"],
         family=orders["family"],
+        plugin_files=[Path(file) for file in orders["plugin_files"]],
         on_unknown_schema=_end_worker,
     )
     gc.freeze()

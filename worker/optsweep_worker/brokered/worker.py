@@ -5,7 +5,9 @@ import re
 import signal
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -33,7 +35,9 @@ TICK_SECONDS = 0.25
 EXIT_STATUS = {signal.SIGTERM: 0, signal.SIGINT: 0, signal.SIGUSR2: 1}
 
 
-def run_worker(settings: Settings, device: str, concurrency: int) -> int:
+def run_worker(
+    settings: Settings, device: str, concurrency: int, plugin_files: Sequence[Path] = ()
+) -> int:
     """Serve until stopped, and return the exit status."""
     configure_logging(settings.log_level)
     app = create_celery(settings)
@@ -44,6 +48,7 @@ def run_worker(settings: Settings, device: str, concurrency: int) -> int:
         "device": _checked_device(device, concurrency),
         "memory_bytes": settings.slot_memory(concurrency),
         "family": family,
+        "plugin_files": [str(file.resolve()) for file in plugin_files],
         "parent": os.getpid(),
     }
     os.environ.update(ONE_THREAD)

@@ -1,4 +1,4 @@
-"""Notices that an installed plug-in has changed since this process loaded it.
+"""Notices that a plug-in has changed since this process loaded it.
 
 A plug-in is more than its source. It may have read a file of settings, imported a module by name or
 loaded a compiled library. Python's audit events name each such file as it is read.
@@ -9,12 +9,9 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Collection
 from contextlib import suppress
-from importlib import metadata
 from typing import Any
 
-from optsweep_core.plugins.loading import ENTRY_POINTS
 from optsweep_core.storage.claims import Claim
 
 # Looking at every file can cost more than a run, so within one sweep it is done this rarely.
@@ -29,18 +26,15 @@ class PluginWatch:
     """Make it before the plug-ins are loaded."""
 
     def __init__(self, *, enabled: bool) -> None:
-        entries = metadata.entry_points(group=ENTRY_POINTS) if enabled else []
-        self._names: Collection[str] = {entry.name for entry in entries}
         self._stamps: dict[str, Stamp] = {}
-        self._trusted_until: dict[tuple[str, int, int], float] = {}
-        if self._names:
+        self._trusted_until: dict[tuple[int, int], float] = {}
+        if enabled:
             sys.addaudithook(self._on_event)
 
     def is_stale(self, claim: Claim) -> bool:
-        """Every new sweep, and every retry, is checked before its first run."""
-        name, now = claim.factors.optimizer_name, time.monotonic()
-        occasion = name, claim.sweep.id, claim.attempt
-        if name not in self._names or now < self._trusted_until.get(occasion, 0):
+        """Every new sweep, and every retry, is checked before its first run of a plug-in."""
+        occasion, now = (claim.sweep.id, claim.attempt), time.monotonic()
+        if now < self._trusted_until.get(occasion, 0):
             return False
         self._trusted_until = {key: end for key, end in self._trusted_until.items() if end > now}
         self._trusted_until[occasion] = now + RECHECK_SECONDS

@@ -14,6 +14,7 @@ from optsweep_core.domain.errors import Conflict, UserError
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.runs.scheduling import Offer, device_kind
 from optsweep_core.interrupts import Stopped
+from optsweep_core.plugins.loading import installed_plugins
 from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, datasets, workers
 from optsweep_core.storage.attempts import StoredResult
@@ -47,7 +48,9 @@ class Slot:
         self._on_unknown_schema = on_unknown_schema
         self._db = db = Database(settings, pre_ping=False)
         # One command's private slots keep the code that its sweep began with.
-        self._plugins = PluginWatch(enabled=not private_to)
+        self._plugins = PluginWatch(
+            enabled=not private_to and bool(plugin_files or installed_plugins())
+        )
         self._executor = executor = Executor(
             device,
             memory_bytes=memory_bytes,
@@ -55,7 +58,7 @@ class Slot:
             plugin_files=plugin_files,
         )
         self.id = slot_id(family)
-        self._never_reused = {plugin.name for plugin in executor.plugins if plugin.never_reused}
+        self._never_reused = {one.plugin_key for one in executor.plugins if one.never_reused}
         self._offer = Offer(
             device=device,
             hardware=settings.hardware or executor.hardware,
@@ -131,15 +134,16 @@ class Slot:
         return claim
 
     def _attempt(self, claim: Claim, task_id: str | None) -> str:
-        if self._plugins.is_stale(claim):
+        loaded = self._executor.plugin_versions
+        used = {role: key for role, key in claim.plugin_keys.items() if key in loaded}
+        if used and self._plugins.is_stale(claim):
             log.warning("plug-in changed: a new process will load it", worker_id=self.id)
             self.stop()
             raise Stopped
         db, executor, controls = self._db, self._executor, claim.sweep.controls
         versions = executor.versions | {"optsweep": self._offer.code_version}
-        if plugin := executor.plugin_versions.get(claim.factors.optimizer_name):
-            versions["plugin"] = plugin
-        in_doubt = claim.factors.optimizer_name in self._never_reused
+        versions |= {role: loaded[key] for role, key in used.items()}
+        in_doubt = not self._never_reused.isdisjoint(used.values())
         given = claim.run_input
         key = None if in_doubt else result_key(given, versions)
 

@@ -21,6 +21,7 @@ from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.service.replies import Column, ProblemDocument, SummaryInfo, Sweep
 from optsweep_core.domain.specs.factors import FACTORS
 from optsweep_core.domain.text.cells import format_cell
+from optsweep_core.storage.selection import Selection
 
 router = APIRouter()
 
@@ -48,7 +49,7 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
         raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, registry.KINDS))
     parameters = {} if name == EVERY_SUMMARY else chosen[0].parameters
     if name != EVERY_SUMMARY and registry.KINDS[name].takes_metrics:
-        parameters["metric"] += sweep.spec.get("record", [])
+        parameters["metric"] += await to_thread.run_sync(_metric_names, services, sweep)
     by = _grouping(view)
     query = PageQuery((*view.only("rule", *parameters).pairs, *view.filters.pairs))
     if by:
@@ -74,6 +75,11 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
         )
 
     return await to_thread.run_sync(respond)
+
+
+def _metric_names(services: Services, sweep: Sweep) -> list[str]:
+    with services.db.connect() as connection:
+        return Selection(connection, sweep.id, {}).metric_names
 
 
 def _grouping(view: PageQuery) -> list[str]:

@@ -16,7 +16,7 @@ from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.runs.filters import parse_filters
 from optsweep_core.domain.runs.records import Result
 from optsweep_core.domain.service.replies import Sweep
-from optsweep_core.domain.specs.factors import FACTORS
+from optsweep_core.domain.specs.factors import FACTORS, SYNTHETIC_FACTORS
 from optsweep_core.storage import sweeps
 from optsweep_core.storage.selection import Selection, get_run
 
@@ -76,6 +76,7 @@ def one_run(
         x=x,
         endings=FIGURE_FORMATS,
         factors=FACTORS,
+        meaningless=() if run.n_samples else SYNTHETIC_FACTORS,
         measures=MEASURES,
         results=list(Result.model_fields),
     )

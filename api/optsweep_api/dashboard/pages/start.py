@@ -22,6 +22,7 @@ from optsweep_core.storage import datasets, sweeps
 router = APIRouter()
 
 FIRST_PRESET = "paper"
+FIRST_CLASSIFIER = {"model": "logistic", "l2": 0.001}
 ON_A_DATASET = {"standardize": [False, True], "optimizer": ["sgd", "momentum", "adam", "lbfgs"]}
 
 
@@ -36,8 +37,10 @@ def new(
     if sweep:
         text, preset = spec_text(sweeps.get(services.db, sweep).spec), ""
     elif dataset:
-        name = datasets.get(services.db, dataset).name
-        text, preset = spec_text({"name": name, "dataset": name, **ON_A_DATASET}), ""
+        found = datasets.get(services.db, dataset)
+        model = FIRST_CLASSIFIER if found.looks_like_classes else {}
+        document = {"name": found.name, "dataset": found.name, **model, **ON_A_DATASET}
+        text, preset = spec_text(document), ""
     else:
         text = preset_text(preset)
     return _editor(request, services, text, secrets.token_hex(16), preset=preset)
@@ -98,5 +101,5 @@ def _editor(
         presets=preset_names(),
         keys=FACTORS | CONTROLS,
         optimizers=optimizers(services),
-        models=models(),
+        models=models(services),
     )

@@ -6,7 +6,7 @@ of diverging runs, and its many minor ticks take longer to draw than the rest of
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,12 +29,12 @@ def logs(values: pl.Series | np.ndarray) -> np.ndarray:
         return np.asarray(np.log10(np.asarray(values, dtype=float)))
 
 
-def span(*logarithms: np.ndarray) -> tuple[float, float]:
-    """Limits that hold every finite value, with a margin."""
-    values = np.concatenate([np.ravel(part) for part in logarithms])
+def span(*places: np.ndarray, least: float = 1.0) -> tuple[float, float]:
+    """Limits that hold every finite value, with a margin, and are at least so far apart."""
+    values = np.concatenate([np.ravel(part) for part in places])
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
-    margin = max(0.06 * (high - low), (1 - (high - low)) / 2)
+    margin = max(0.06 * (high - low), (least - (high - low)) / 2)
     return low - margin, high + margin
 
 
@@ -118,3 +118,29 @@ def _scale(
 ) -> None:
     (panel.xaxis if side == "x" else panel.yaxis).set_ticks(ticks, labels, **font)
     (panel.set_xlim if side == "x" else panel.set_ylim)(limits)
+
+
+class Scale(NamedTuple):
+    """How a measure is placed on an axis."""
+
+    logarithmic: bool = True
+
+    @classmethod
+    def suiting(cls, metric: str, *values: pl.Series | np.ndarray) -> Scale:
+        """Accuracies lie close together, and a negative number has no logarithm."""
+        negative = any((np.asarray(part, dtype=float) < 0).any() for part in values)
+        return cls(not (negative or metric.endswith("accuracy")))
+
+    def places(self, values: pl.Series | np.ndarray) -> np.ndarray:
+        return logs(values) if self.logarithmic else np.asarray(values, dtype=float)
+
+    def span(self, *places: np.ndarray) -> tuple[float, float]:
+        return span(*places, least=1.0 if self.logarithmic else 0.02)
+
+    def axis(self, panel: Axes, limits: tuple[float, float], most: int = 8) -> None:
+        if self.logarithmic:
+            log_axis(panel, "y", limits, most)
+        else:
+            panel.set_ylim(limits)
+            panel.locator_params(axis="y", nbins=most)
+            panel.grid(axis="y")

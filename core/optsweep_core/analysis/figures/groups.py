@@ -8,13 +8,11 @@ import polars as pl
 lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.figures.axes import (
+    Scale,
     add_strip,
     in_strip,
     level_axis,
-    log_axis,
-    logs,
     share_axis,
-    span,
 )
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
@@ -66,12 +64,16 @@ def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
         share_axis(panel, "y", 1.08)
 
 
-def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -> None:
-    bottom, top = span(*(logs(table[name]) for name in ("mean", "median", "mean_high")))
+def draw_means(
+    canvas: Canvas, table: pl.DataFrame, by: list[str], title: str, metric: str = ""
+) -> None:
+    scale = Scale.suiting(metric, table["mean"], table["median"])
+    shown = ("mean", "median", "mean_high") + (() if scale.logarithmic else ("mean_low",))
+    bottom, top = scale.span(*(scale.places(table[name]) for name in shown))
     for series in _arranged(canvas, table, by, title):
         panel, rows, x, style, label, width, *_ = series
         mean, median, low, high = (
-            np.maximum(logs(rows[name]), bottom)
+            np.maximum(scale.places(rows[name]), bottom)
             for name in ("mean", "median", "mean_low", "mean_high")
         )
         look: Look = {"marker": style.marker, "ls": "none"} if width else _line(series)
@@ -81,13 +83,13 @@ def draw_means(canvas: Canvas, table: pl.DataFrame, by: list[str], title: str) -
             panel.plot(x, median, "_", color=style.colour, ms=7, mew=1.3)
             canvas.explain("Points are means and dashes are medians.")
         _intervals(canvas, series, low, high, style.colour)
-        if (rows["mean"] == 0).any():
+        if scale.logarithmic and (rows["mean"] == 0).any():
             canvas.explain("A point on the bottom edge is exactly zero.")
         _exclusions(canvas, series, in_strip(bottom, top, series.lane))
         if label:
             canvas.name(label, artist)
     for panel in canvas.figure.axes:
-        log_axis(panel, "y", (bottom, top))
+        scale.axis(panel, (bottom, top))
         if table["mean"].is_null().all():
             panel.set_yticks([])
         if table["excluded"].sum():

@@ -19,7 +19,14 @@ from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
 from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts
 from optsweep_core.analysis.query import RATE, Finding, Query, SummaryKind
-from optsweep_core.analysis.tuning import RESULTS, at_edge, best_rates, load_for_tuning, rates_tried
+from optsweep_core.analysis.tuning import (
+    CHOSEN_ON_VALIDATION,
+    RESULTS,
+    at_edge,
+    best_rates,
+    load_for_tuning,
+    rates_tried,
+)
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.text.labels import counted, folded, group_text, listed, sentences
 
@@ -29,20 +36,30 @@ def _find(query: Query) -> Finding:
         raise Invalid("best-lr searches the rates", field="by", fix="Leave out lr and lr_scale")
     problem = [name for name in query.factors if name not in RATE]
     by = list(dict.fromkeys(["optimizer", *query.groups(*problem)]))
-    runs = load_for_tuning(query, *by)
+    further = query.source.metric_names
+    runs = load_for_tuning(query, *by, *further)
     rates = rates_tried(runs, by, query.source.controls.tolerance)
     groups = grouped(rates, by, rates=pl.len(), working_rates=pl.sum("works"))
     winners = _winners(numbered(rates, groups, by))
     table = groups.with_row_index("group").join(winners, "group", "left", maintain_order="left")
     table = table.drop("group", *RATE)
     chosen = numbered(runs, groups, by).join(winners, ["group", *RATE], "semi", nulls_equal=True)
+    if further:
+        medians = chosen.group_by("group").agg(pl.col(further).median())
+        table = (
+            table.with_row_index("group")
+            .join(medians, "group", "left", maintain_order="left")
+            .drop("group")
+        )
 
     query.notes.append(
         "A rate works if each of its runs closed at least half the gap. The best is stable on "
         "every seed, and comes nearest the tolerance, or reaches it in the fewest passes. "
         "Values are medians."
     )
-    if runs["optimal_loss"].has_nulls():
+    if rates["held_out"].count():
+        query.notes.append(CHOSEN_ON_VALIDATION)
+    elif runs["optimal_loss"].has_nulls():
         query.notes.append(
             "With no known optimum, the best has the lowest loss, and the gap is that to the "
             "lowest loss of any run. A network's gap starts at the loss of the best constant."

@@ -36,7 +36,10 @@ def _find(query: Query) -> Finding:
         query.notes.append(f"The data of {singular} is singular, and has no finite κ.")
     if lacking.has_nulls():
         unmeasured = counted(lacking.null_count(), "run")
-        query.notes.append(f"No κ was stored with {unmeasured}. Run the sweep again to measure it.")
+        query.notes.append(
+            f"No κ was stored with {unmeasured}. It is not measured on sparse data or on a model's "
+            "own. On other data, run the sweep again."
+        )
     if (runs["l2"] > 0).any():
         query.notes.append("With l2, a linear model's κ includes the penalty, which lowers it.")
     draw = partial(draw_means, table=table.with_columns(diverged=0), by=by, title="Measured κ")

@@ -7,14 +7,15 @@ import polars as pl
 lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.fairness import caveats
-from optsweep_core.analysis.figures.axes import log_axis, logs, span
+from optsweep_core.analysis.figures.axes import Scale, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look, Style
+from optsweep_core.analysis.further_metrics import higher_is_better
 from optsweep_core.analysis.grouping import grouped, numbered, parts
-from optsweep_core.analysis.query import Finding, Query, SummaryKind
+from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.analysis.tables import finite
 from optsweep_core.analysis.tuning import RATES, compared_runs, comparing_groups, rate_column
-from optsweep_core.domain.text.labels import axis_title, group_text, number_text, sentences
+from optsweep_core.domain.text.labels import axis_title, counted, group_text, number_text, sentences
 from optsweep_core.domain.values import AUTO
 
 # A choice's column in a trace, and its axis title.
@@ -54,6 +55,8 @@ def _find(query: Query) -> Finding:
         metric = "loss" if gapless else "gap"
     if metric == "gap" and gapless:
         runs = query.with_gaps(runs)
+    if metric not in METRICS:
+        runs = _holding(query, runs, metric)
 
     rate = rate_column(runs)
     groups = grouped(runs, by, runs=pl.len(), budget=pl.max(budget).fill_null(0), **rate)
@@ -72,15 +75,28 @@ def _find(query: Query) -> Finding:
     table = pl.concat(points).with_columns(groups[name][places] for name in (*by, *rate))
     table = table.select(*by, pl.exclude(by), metric=pl.lit(metric))
     query.notes.append(
-        "A run that has ended keeps its last value. One that has diverged counts as infinite."
+        "A run that has ended keeps its last value. One that has diverged counts as the worst."
     )
     draw = partial(_draw, table=table, by=by, work=work, metric=metric)
     return Finding(by, table, draw, sentences(*caveats(query, runs)))
 
 
+def _holding(query: Query, runs: pl.DataFrame, metric: str) -> pl.DataFrame:
+    """The runs that recorded this metric. In a sweep over models or splits, some may not have."""
+    ids = query.frame("id", "metrics").filter(
+        pl.col("metrics").str.contains(f'"{metric}":', literal=True)
+    )
+    holding = runs.join(ids, "id", "semi", maintain_order="left")
+    if holding.is_empty():
+        raise Unanswerable(f"None of these runs recorded {metric}.")
+    if left_out := runs.height - holding.height:
+        query.notes.append(f"{counted(left_out, 'run')} left out, having no {metric}.")
+    return holding
+
+
 def _until_lost(trace: np.ndarray) -> np.ndarray:
     loss = trace["loss"]
-    lost = ~(loss <= RUNAWAY * loss[0])
+    lost = ~(loss <= RUNAWAY * abs(loss[0]))
     return trace[: lost.argmax() + 1] if lost.any() else trace
 
 
@@ -108,7 +124,7 @@ class _Curves:
         if diverged:
             # It ends on the first point of the grid that it does not pass.
             last = min(int(self.grid.searchsorted(trace[x][-1])), len(row) - 1)
-            row[last + 1 :] = np.inf
+            row[last + 1 :] = -np.inf if higher_is_better(y) else np.inf
             self.losses.append(self.grid[last])
         self.size += 1
 
@@ -133,12 +149,13 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
     if series and facets and table.n_unique(series) > MOST_BANDS >= table.n_unique(facets[:1]):
         series, facets = facets[:1], [*series, *facets[1:]]
     styles = canvas.styles(table, series)
-    starts = logs(table.filter(pl.col(work) == 0)["median"])
+    scale = Scale.suiting(metric, table["lower_quartile"])
+    starts = scale.places(table.filter(pl.col(work) == 0)["median"])
     floor, ceiling = span(starts)
-    floor -= DECADES_SHOWN
-    shown = logs(table.select("median", "lower_quartile").to_numpy())
-    bottom, top = span(np.maximum(shown, floor), starts)
-    if table["diverged"].sum():
+    floor -= DECADES_SHOWN if scale.logarithmic else np.inf
+    shown = scale.places(table.select("median", "lower_quartile").to_numpy())
+    bottom, top = scale.span(np.maximum(shown, floor), starts)
+    if table["diverged"].sum() and scale.logarithmic:
         top = min(
             max(top, ceiling), max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"])))
         )
@@ -148,7 +165,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
 
     titles = (x_title, column_and_title(metric)[1])
     for panel, rows in canvas.facets(table, facets, titles):
-        log_axis(panel, "y", (bottom, top))
+        scale.axis(panel, (bottom, top))
         if logarithmic:
             decades = range(0, int(np.log10(ends.max())) + 1, 1 + int(ends.max() >= 1e5))
             ticks = [0, *(10**power for power in decades)]
@@ -159,7 +176,8 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
             panel.locator_params(axis="x", nbins=5, integer=True)
         for group, curve in parts(rows, series):
             x = np.log1p(curve[work].to_numpy()) if logarithmic else curve[work].to_numpy()
-            _draw_curve(canvas, panel, curve, x, group_text(group), styles[group_text(group)])
+            label = group_text(group)
+            _draw_curve(canvas, panel, curve, x, label, styles[label], scale)
         if len(styles) > MOST_BANDS:
             for band in panel.collections:
                 band.set_alpha(0.05)
@@ -167,11 +185,17 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
 
 
 def _draw_curve(
-    canvas: Canvas, panel: Axes, curve: pl.DataFrame, x: np.ndarray, label: str, style: Style
+    canvas: Canvas,
+    panel: Axes,
+    curve: pl.DataFrame,
+    x: np.ndarray,
+    label: str,
+    style: Style,
+    scale: Scale,
 ) -> None:
     bottom, top = panel.get_ylim()
     median, lower, upper = (
-        np.maximum(logs(curve[name]), bottom)
+        np.maximum(scale.places(curve[name]), bottom)
         for name in ("median", "lower_quartile", "upper_quartile")
     )
     alive = ~np.isnan(median)

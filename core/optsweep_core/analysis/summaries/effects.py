@@ -11,6 +11,7 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
 from optsweep_core.analysis.figures.rows import row_panels, value_column
 from optsweep_core.analysis.figures.styles import INK
+from optsweep_core.analysis.further_metrics import higher_is_better
 from optsweep_core.analysis.grouping import numbered
 from optsweep_core.analysis.intervals import ROUNDING
 from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind, Unanswerable
@@ -36,7 +37,7 @@ SHADES = ("#6B7F99", "#B4C0D0", "#DDDDDD")
 
 def _find(query: Query) -> Finding:
     metric = query.parameters["metric"]
-    runs = query.load(*query.factors, *query.groups(), *METRICS[metric][0])
+    runs = query.load(*query.factors, *query.groups(), *METRICS.get(metric, ([metric], None))[0])
     runs, subject = _with_values(query, runs, metric)
     runs = _whole_seeds(query, runs)
     values = runs["value"].to_numpy()
@@ -72,6 +73,8 @@ def _find(query: Query) -> Finding:
 
 
 def _with_values(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, str]:
+    if metric not in METRICS:
+        return _with_further_metric(query, runs, metric)
     columns, subject = METRICS[metric]
     value = pl.col(columns[0] if columns else "diverged").cast(pl.Float64)
     if metric == "gap":
@@ -89,6 +92,22 @@ def _with_values(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.Data
             )
         subject = f"{runs['seconds_basis'][0]} seconds"
     return runs.with_columns(value=value.fill_null(0)), subject
+
+
+def _with_further_metric(query: Query, runs: pl.DataFrame, metric: str) -> tuple[pl.DataFrame, str]:
+    value: pl.Expr = pl.when(~pl.col("diverged")).then(metric)
+    higher = higher_is_better(metric)
+    kept = runs.filter(~pl.col("diverged"))[metric]
+    if kept.is_empty() or kept.has_nulls() or (higher is None and runs["diverged"].any()):
+        raise Unanswerable(
+            f"Refused: some of these runs have no {metric}. Filter them out by factors."
+        )
+    subject = metric.replace("_", " ")
+    if higher is False and (kept > 0).all():
+        value, subject = value.log10(), f"the log {subject}"
+    if runs["diverged"].any():
+        query.notes.append("A run that diverged counts with the worst value of any other.")
+    return runs.with_columns(value=value.fill_null(value.min() if higher else value.max())), subject
 
 
 def _whole_seeds(query: Query, runs: pl.DataFrame) -> pl.DataFrame:
@@ -216,4 +235,5 @@ EFFECTS = SummaryKind(
     {"metric": tuple(METRICS)},
     {"share": "share"},
     ruled=True,
+    takes_metrics=True,
 )

@@ -28,6 +28,7 @@ class Assembled:
     """Holds [X y], row after row."""
     features: list[str]
     columns: list[ColumnReport]
+    class_names: list[str]
 
 
 def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
@@ -45,6 +46,7 @@ def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
     sources: list[tuple[int, float]] = []
     names: list[str] = []
     merged: dict[int, int] = {}
+    class_names: list[str] = []
     for position in used.tolist():
         name = choice.names[position]
         if position not in texts:
@@ -52,9 +54,14 @@ def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
             names.append(name)
             continue
         found = categories.group(texts[position], exactly=choice.categorical[position])
+        notes[position] = categories.describe(found, is_target=position == target)
         if position == target:
-            categories.check_classes(name, found)
-        notes[position] = categories.describe(found)
+            categories.check_classes(name, found, n_rows)
+            class_names = [label(category.name) for category in found]
+            merged |= {code: number for number, one in enumerate(found) for code in one.codes}
+            sources.append((position, np.nan))
+            names.append(name)
+            continue
         merged |= {code: category.codes[0] for category in found for code in category.codes}
         sources += [(position, category.codes[0]) for category in found[1:]]
         names += [f"{name}={label(category.name)}" for category in found[1:]]
@@ -67,9 +74,9 @@ def assemble(draft: Draft, texts: Texts, overflowed: Mask) -> Assembled:
     check_features(len(sources) - 1, draft.limits)
     check_dense(n_rows, len(sources), draft.limits)
     as_drafted = not texts and (n_rows, len(used)) == (draft.n_rows, draft.width)
-    file = draft.file if as_drafted else _write_table(draft, used, sources, merged)
+    file = draft.file if as_drafted else _write_table(draft, used, sources, merged, list(texts))
     file.flush()
-    return Assembled(file, names[:-1], columns)
+    return Assembled(file, names[:-1], columns, class_names)
 
 
 def _column_reports(draft: Draft, notes: dict[int, str], kept: set[int]) -> list[ColumnReport]:
@@ -113,7 +120,7 @@ def _useless_columns(draft: Draft, texts: Texts, overflowed: Mask) -> dict[int, 
         else:
             continue
         if is_target:
-            fix = "Choose a column of numbers, or of two classes"
+            fix = f"Choose a column of numbers, or of at most {MOST_CATEGORIES} classes"
             raise Invalid(f"{shown(name)} {flaw}", field="target", fix=fix)
         if choice.required[position]:
             raise Invalid(f"{shown(name)} {flaw}", field="features", fix=fix)
@@ -148,12 +155,16 @@ def _leave_out_gaps(draft: Draft, used: Indices, texts: Texts) -> tuple[int, Tex
 
 
 def _write_table(
-    draft: Draft, used: Indices, sources: list[tuple[int, float]], merged: dict[int, int]
+    draft: Draft,
+    used: Indices,
+    sources: list[tuple[int, float]],
+    merged: dict[int, int],
+    coded: list[int],
 ) -> IO[bytes]:
-    """`merged` maps a code to the one that stands for its category."""
+    """`merged` maps a code to the one that stands for its category, or to its class's number.
+    `coded` has the positions that hold codes."""
     positions, codes = (np.array(each) for each in zip(*sources, strict=True))
     marked, step = ~np.isnan(codes), block_rows(len(sources))
-    coded = np.unique(positions[marked])
     canonical = np.zeros(max(merged, default=0) + 1)
     canonical[list(merged)] = list(merged.values())
     out = draft.scratch()

@@ -32,23 +32,25 @@ def group(texts: dict[int, str], *, exactly: bool) -> list[Category]:
     return [found[key] for key in sorted(found)]
 
 
-def check_classes(target: str, categories: list[Category]) -> None:
-    if len(categories) != 2:
-        names = ", ".join(shown(category.name) for category in categories[:5])
-        raise Invalid(
-            f"{shown(target)} is text, so it must have two classes, but it has "
-            f"{len(categories)}: {names}{', ...' if len(categories) > 5 else ''}",
-            field="target",
-            fix="Choose a column of numbers, or give the other classes as `missing`",
-        )
+def check_classes(target: str, categories: list[Category], n_rows: int) -> None:
+    names = ", ".join(shown(category.name) for category in categories[:5])
+    if len(categories) < 2:
+        cause, fix = f"has one class alone: {names}", "Choose another column"
+    elif len(categories) > max(2, n_rows - 1):
+        cause, fix = f"differs in every row: {names}", "Choose a column whose classes repeat"
+    else:
+        return
+    raise Invalid(f"{shown(target)} is text that {cause}", field="target", fix=fix)
 
 
-def describe(categories: list[Category]) -> str:
+def describe(categories: list[Category], *, is_target: bool) -> str:
     first = shown(categories[0].name)
     if len(categories) == 1:
         return f"It is {first} in every row that is used."
     if len(categories) == 2:
         note = f"Two categories: {first} became 0 and {shown(categories[1].name)} became 1."
+    elif is_target:
+        note = f"{len(categories)} classes, numbered in alphabetical order from {first} as 0."
     else:
         note = f"{len(categories)} categories: each but {first} became a feature of 0 and 1."
     merged = [" = ".join(map(shown, each.spellings)) for each in categories if each.codes[1:]]

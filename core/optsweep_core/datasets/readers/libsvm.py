@@ -6,13 +6,23 @@ disk. Nothing is made dense until the size is known to be within the limits.
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 import polars as pl
 
 from optsweep_core.datasets.readers import text
-from optsweep_core.datasets.readers.sheets import Block, Hints, Scratch, Sheet, block_rows
+from optsweep_core.datasets.readers.sheets import (
+    Block,
+    Floats,
+    Hints,
+    Indices,
+    Scratch,
+    Sheet,
+    block_rows,
+    check_width,
+)
 from optsweep_core.domain.errors import Invalid, TooLarge, shown
 from optsweep_core.domain.limits import Limits
 
@@ -27,44 +37,76 @@ def looks_like_libsvm(head: str) -> bool:
     return ROW.match(next(telling, "")) is not None
 
 
-def open_libsvm(
-    file: IO[bytes], encoding: str, target: str | None, limits: Limits, scratch: Scratch
-) -> Sheet:
-    saved, n_pieces = scratch(), 0
-    n_rows, lowest, highest, has_queries = 0, 1, 0, False
+@dataclass
+class Entries:
+    """A whole file's entries, set aside on disk in pieces of whole lines."""
+
+    file: IO[bytes]
+    n_pieces: int = 0
+    n_rows: int = 0
+    count: int = 0
+    lowest: int = 1
+    highest: int = 0
+    has_queries: bool = False
+
+    @property
+    def n_features(self) -> int:
+        return int(self.highest - self.lowest + 1)
+
+    def pieces(self) -> Iterator[tuple[Indices, Indices, Floats]]:
+        """The line, index and value of each entry. A label has the index `LABEL`."""
+        self.file.seek(0)
+        for _ in range(self.n_pieces):
+            yield np.load(self.file), np.load(self.file), np.load(self.file)
+
+    def notes(self) -> list[str]:
+        first = "The first value of each line is the target, and features are named by their index."
+        return [first, "Query ids (qid) were left out."] if self.has_queries else [first]
+
+
+def read_entries(file: IO[bytes], encoding: str, limits: Limits, scratch: Scratch) -> Entries:
+    found = Entries(scratch())
     with text.open_lines(file, encoding) as lines:
         before = 0
         while piece := lines.read(text.PIECE):
             entries = _entries(piece.decode(), before, limits)
-            has_queries |= b"qid:" in piece
             index = entries["index"].to_numpy()
-            n_rows += int((index == LABEL).sum())
-            lowest, highest = min(lowest, int(0 not in index)), max(highest, index.max(initial=0))
+            found.has_queries |= b"qid:" in piece
+            found.n_rows += int((index == LABEL).sum())
+            found.count += len(index)
+            found.lowest = min(found.lowest, int(0 not in index))
+            found.highest = max(found.highest, int(index.max(initial=0)))
             for column in entries:
-                np.save(saved, column.to_numpy())
-            before, n_pieces = lines.count, n_pieces + 1
-    name = target if target and not target.strip().isdigit() else "label"
+                np.save(found.file, column.to_numpy())
+            before, found.n_pieces = lines.count, found.n_pieces + 1
+    return found
+
+
+def target_name(given: str | None) -> str:
+    return given if given and not given.strip().isdigit() else "label"
+
+
+def dense_sheet(entries: Entries, target: str | None, limits: Limits) -> Sheet:
+    check_width(entries.n_features, limits)
+    lowest, highest = entries.lowest, entries.highest
+    name = target_name(target)
     names = [*map(str, range(lowest, highest + 1)), name]
 
     def blocks(columns: list[int], _: Callable[[], Hints]) -> Iterator[Block]:
         positions = np.full(len(names), -1)
         positions[columns] = np.arange(len(columns))
-        saved.seek(0)
-        for _piece in range(n_pieces):
-            line, index, value = np.load(saved), np.load(saved), np.load(saved)
+        for line, index, value in entries.pieces():
             row_lines, rows = line[index == LABEL], np.cumsum(index == LABEL) - 1
             position = positions[np.where(index == LABEL, -1, index - lowest)]
-            rows, value, position = (each[position >= 0] for each in (rows, value, position))
+            wanted = position >= 0
+            rows, value, position = rows[wanted], value[wanted], position[wanted]
             for start in range(0, len(row_lines), step := block_rows(len(columns))):
                 part = slice(*np.searchsorted(rows, [start, start + step]))
                 numbers = np.zeros((min(step, len(row_lines) - start), len(columns)))
                 numbers[rows[part] - start, position[part]] = value[part]
                 yield Block(row_lines[start : start + step], numbers)
 
-    notes = ["The first value of each line is the target, and features are named by their index."]
-    if has_queries:
-        notes.append("Query ids (qid) were left out.")
-    return Sheet(names, blocks, unit="Line", n_rows=n_rows, target=name, notes=notes)
+    return Sheet(names, blocks, "Line", entries.n_rows, name, notes=entries.notes())
 
 
 def _entries(piece: str, before: int, limits: Limits) -> pl.DataFrame:
@@ -85,7 +127,7 @@ def _entries(piece: str, before: int, limits: Limits) -> pl.DataFrame:
         )
     )
     index = pl.col("index")
-    sound = ((index >= 0) | pl.col("is_label")) & (index <= limits.max_features)
+    sound = ((index >= 0) | pl.col("is_label")) & (index <= limits.max_sparse_features)
     for row in (
         entries.filter(~sound.fill_null(False) | pl.col("value").is_null()).head(1).to_dicts()
     ):
@@ -94,7 +136,8 @@ def _entries(piece: str, before: int, limits: Limits) -> pl.DataFrame:
             fix = "Start each line with one number"
             raise Invalid(f"{place} where its label should be", field="file", fix=fix)
         if row["key"].isdigit() and row["value"] is not None:
-            cause = f"{place}, whose index is over the limit of {limits.max_features:,} features"
+            most = limits.max_sparse_features
+            cause = f"{place}, whose index is over the limit of {most:,} features"
             raise TooLarge(cause, field="file", fix="Number the features from 1, with no holes")
         fix = "Write each entry as in 3:0.25"
         raise Invalid(f"{place}, which is not an index and a number", field="file", fix=fix)

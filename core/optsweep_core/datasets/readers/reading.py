@@ -6,20 +6,28 @@ __lazy_modules__ = ["optsweep_core.datasets.readers.parquet"]
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 
-from optsweep_core.datasets.conditioning import Measured
+from optsweep_core.datasets.conditioning import Measured, measure_sparse
+from optsweep_core.datasets.labels import count_classes
 from optsweep_core.datasets.readers import text
 from optsweep_core.datasets.readers.assemble import assemble
 from optsweep_core.datasets.readers.cells import Cells
-from optsweep_core.datasets.readers.columns import choose
+from optsweep_core.datasets.readers.columns import choose, label
+from optsweep_core.datasets.readers.compressed import OPENERS, unpacked
 from optsweep_core.datasets.readers.delimited import open_delimited
 from optsweep_core.datasets.readers.draft import Draft
-from optsweep_core.datasets.readers.libsvm import looks_like_libsvm, open_libsvm
+from optsweep_core.datasets.readers.libsvm import (
+    Entries,
+    dense_sheet,
+    looks_like_libsvm,
+    read_entries,
+    target_name,
+)
 from optsweep_core.datasets.readers.markers import Markers
 from optsweep_core.datasets.readers.measures import map_table, measure_table
 from optsweep_core.datasets.readers.npz import open_npz
@@ -31,14 +39,16 @@ from optsweep_core.datasets.readers.sheets import (
     check_dense,
     check_features,
 )
+from optsweep_core.datasets.readers.sparse_rows import stays_sparse, write_sparse
 from optsweep_core.datasets.readers.spelling import DecimalCommaFound, Spelling
+from optsweep_core.datasets.sparse import Matrix, from_stored
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
-from optsweep_core.domain.service.datasets import FileFormat, Report, UploadOptions
+from optsweep_core.domain.service.datasets import ColumnReport, FileFormat, Report, UploadOptions
 
 SIGNATURES: dict[bytes, FileFormat] = {b"PAR1\x15": "parquet", b"PK\x03\x04": "npz"}
 NOT_READ = {
-    (b"\x1f\x8b", b"BZh91", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): ("compressed", "Unpack it first"),
+    tuple(OPENERS): ("compressed twice", "Unpack it first"),
     (b"\x93NUMPY",): ("a single array", "Save it with numpy.savez(file, X=X, y=y)"),
     (b"\xd0\xcf\x11\xe0",): ("a workbook", "Save the sheet as CSV"),
 }
@@ -52,19 +62,29 @@ class Table:
     features: list[str]
     target: str
     report: Report
+    class_names: list[str] = field(default_factory=list)
+    sparse: Matrix = None
+    """If the data is sparse, this is [X y], and `values` is its stored form."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, width = (self.values if self.sparse is None else self.sparse).shape
+        return rows, width
 
     def measure(self) -> Measured:
-        return measure_table(self.values, self.file)
+        if self.sparse is None:
+            return measure_table(self.values, self.file)
+        return measure_sparse(self.sparse)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(repr(self.values.shape).encode())
+        form = repr(self.shape) if self.sparse is None else f"sparse {self.shape}"
+        digest = hashlib.sha256(form.encode())
         digest.update(self.values.data)
         return digest.hexdigest()
 
-    def binary_target(self) -> bool:
-        y = self.values[:, -1]
-        low, high = y.min(), y.max()
-        return bool(low < high and np.all((y == low) | (y == high)))
+    def count_classes(self) -> int | None:
+        y = self.values[:, -1] if self.sparse is None else self.sparse[:, [-1]].toarray()[:, 0]
+        return count_classes(y)
 
 
 @contextmanager
@@ -75,7 +95,13 @@ def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Itera
         def scratch() -> IO[bytes]:
             return files.enter_context(TemporaryFile())
 
-        kind, sheet = _open(file, options, limits, scratch)
+        kind, sheet = _open(unpacked(file, limits, scratch), options, limits, scratch)
+        if isinstance(sheet, Entries):
+            yield _read_sparse(sheet, options, limits, scratch)
+            return
+        if options.storage == "sparse":
+            cause = "only a LIBSVM file can be stored sparse"
+            raise Invalid(cause, field="storage", fix="Remove it, or save the data as LIBSVM")
         choice = choose(sheet, options)
         check_features(len(choice.indices) - 1, limits)
         check_dense(sheet.n_rows or 0, len(choice.indices), limits)
@@ -89,7 +115,7 @@ def read_table(file: IO[bytes], options: UploadOptions, limits: Limits) -> Itera
 
 def _open(
     file: IO[bytes], options: UploadOptions, limits: Limits, scratch: Scratch
-) -> tuple[FileFormat, Sheet]:
+) -> tuple[FileFormat, Sheet | Entries]:
     file.seek(0)
     head = file.read(text.HEAD) + file.readline(text.HEAD)
     for signatures, (what, fix) in NOT_READ.items():
@@ -106,7 +132,10 @@ def _open(
         with text.open_lines(file, encoding) as lines:
             kind = "libsvm" if looks_like_libsvm(lines.read(text.HEAD).decode()) else "csv"
     if kind == "libsvm":
-        sheet = open_libsvm(file, encoding, options.target, limits, scratch)
+        entries = read_entries(file, encoding, limits, scratch)
+        if stays_sparse(entries, options, limits):
+            return kind, entries
+        sheet = dense_sheet(entries, options.target, limits)
     else:
         sheet = open_delimited(file, encoding, options, limits)
     if not encoding.lower().startswith("utf"):
@@ -133,4 +162,23 @@ def _read(kind: FileFormat, sheet: Sheet, draft: Draft, options: UploadOptions) 
         rows=draft.left_out,
     )
     values = map_table(made.file, len(made.features) + 1)
-    return Table(made.file, values, made.features, choice.names[-1], report)
+    return Table(made.file, values, made.features, choice.names[-1], report, made.class_names)
+
+
+def _read_sparse(
+    entries: Entries, options: UploadOptions, limits: Limits, scratch: Scratch
+) -> Table:
+    file, count = write_sparse(entries, limits, scratch)
+    words, target = np.memmap(file, "<f8", "c"), label(target_name(options.target))
+    report = Report(
+        format="libsvm",
+        notes=[
+            *entries.notes(),
+            f"It is stored sparse, with features from index {entries.lowest}.",
+        ],
+        columns=[ColumnReport(name=target, role="target")],
+        rows_left_out=0,
+        rows=[],
+    )
+    matrix = from_stored(words, entries.n_rows, entries.n_features, count)
+    return Table(file, words, [], target, report, sparse=matrix)

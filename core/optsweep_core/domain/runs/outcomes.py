@@ -21,21 +21,21 @@ class OutcomeRule:
     initial_loss: float
     optimal_loss: float | None
     baseline_loss: float | None
-    """For a network: the loss of always predicting the targets' mean."""
+    """For a network: the loss of the best constant prediction."""
     tolerance: float
     dtype: str
 
     @property
     def ceiling(self) -> float:
         """The largest loss that is not above the start."""
-        return self.initial_loss * (1 + ROUNDING[self.dtype])
+        return self.initial_loss + ROUNDING[self.dtype] * abs(self.initial_loss)
 
     def gap(self, loss: Any) -> Any:
         """The relative gap: NaN with no optimum or finite start, or on leaving an optimal start."""
         if self.optimal_loss is None or not math.isfinite(self.initial_loss):
             return loss * math.nan
         span = self.initial_loss - self.optimal_loss
-        if span <= ROUNDING[self.dtype] * self.initial_loss:
+        if span <= ROUNDING[self.dtype] * abs(self.initial_loss):
             return np.where(loss <= self.ceiling, 0.0, np.nan)[()]
         excess = loss - self.optimal_loss
         return np.maximum(excess, 0.0) / span
@@ -60,6 +60,6 @@ class OutcomeRule:
             return Outcome.CONVERGED
         if loss > self.ceiling:
             return Outcome.TRANSIENT if stable else Outcome.DIVERGED
-        remaining = earlier_loss - (self.optimal_loss or 0.0)
-        fell = earlier_loss - loss > max(PROGRESS * remaining, 0.0)
+        remaining = abs(earlier_loss - (self.optimal_loss or 0.0))
+        fell = earlier_loss - loss > PROGRESS * remaining
         return Outcome.IMPROVING if fell else Outcome.STALLED

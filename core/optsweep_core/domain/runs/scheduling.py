@@ -24,6 +24,7 @@ class Lane(NamedTuple):
     device: str
     plugin: str | None
     memory_bytes: int
+    model_plugin: str | None = None
 
 
 def device_kind(device: str) -> str:
@@ -37,8 +38,9 @@ def lacks(offer: Offer, lane: Lane, hardware: str | None, code_version: str) -> 
         missing.append(f"a {lane.device} device")
     if hardware is not None and offer.hardware != hardware:
         missing.append(f"the hardware label {hardware!r}")
-    if lane.plugin is not None and lane.plugin not in offer.plugins:
-        missing.append(f"the plug-in {lane.plugin!r}")
+    for plugin in (lane.plugin, lane.model_plugin):
+        if plugin is not None and plugin not in offer.plugins:
+            missing.append(f"the plug-in {plugin!r}")
     if offer.memory_bytes < lane.memory_bytes:
         missing.append(f"{size_text(lane.memory_bytes)} of memory")
     if offer.code_version != code_version:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 ID_PATTERN = re.compile(r"ds_[0-9a-f]+", re.IGNORECASE)
 LONGEST_NAME = 100
 LISTED_ROWS = 1000
+FEW_CLASSES = 30
 DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
 
 FileFormat = Literal["csv", "parquet", "npz", "libsvm"]
@@ -40,6 +41,9 @@ class UploadOptions(BaseModel):
     decimal: DecimalMark | None = Field(None, description="Settles what 1.234 and 1,234 mean")
     header_line: int | None = Field(
         None, ge=0, le=10_000, description="The line with the column names, or 0 if there is none"
+    )
+    storage: Literal["dense", "sparse"] | None = Field(
+        None, description="For LIBSVM. By default, sparse if the table is large and mostly zeros"
     )
     encoding: str | None = Field(
         None,
@@ -112,9 +116,14 @@ class DatasetInfo(BaseModel):
     n_features: int
     binary_target: bool
     """Whether the target takes exactly two values. The larger is the positive class."""
+    n_classes: int | None = None
+    """How many values the target takes, if it could name classes. They are numbered from 0."""
+    n_entries: int | None = None
+    """For a data set that is stored sparse: the numbers of [X y] that are not zero."""
     target: str
-    rank: int
-    """Of the Hessian of least squares with an intercept, so at most `n_features` + 1."""
+    rank: int | None
+    """Of the Hessian of least squares with an intercept, so at most `n_features` + 1.
+    It is not measured on sparse data."""
     measured_condition_number: float | None
     """Of that Hessian. Null if it is singular."""
     smoothness: float | None
@@ -123,8 +132,16 @@ class DatasetInfo(BaseModel):
 
 class Dataset(DatasetInfo):
     features: list[str]
-    """The columns of X, in order. The indicator of a category is named `column=value`."""
+    """The columns of X, in order. The indicator of a category is named `column=value`.
+    Sparse data has too many to list."""
+    class_names: list[str] = []
+    """For a target that was text: what its values 0, 1 and so on stand for."""
     report: Report
+
+    @property
+    def looks_like_classes(self) -> bool:
+        """Whole numbers with many values are more likely amounts."""
+        return bool(self.class_names) or 0 < (self.n_classes or 0) <= FEW_CLASSES
 
 
 class DatasetPage(BaseModel):

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 from optsweep_core.domain.values import Rule, Scalar
 
+MOST_CLASSES = 1000
+
 
 def declare(kind: Any, description: str, default: Scalar = None, **bounds: Any) -> "Declared":
     return Declared(Rule(type=kind, description=description, default=default, **bounds))
@@ -55,6 +57,15 @@ class Factors(BaseModel):
         ),
     ]
     rotate: Annotated[bool | None, declare("bool", "False keeps the covariance diagonal", True)]
+    n_classes: Annotated[
+        int | None, declare("int", "Of synthetic labels", 2, ge=2, le=MOST_CLASSES)
+    ]
+    validation: Annotated[
+        float, declare("float", "The share of rows held out to choose by", 0.0, ge=0, lt=1)
+    ]
+    test: Annotated[
+        float, declare("float", "The share of rows held out to report on", 0.0, ge=0, lt=1)
+    ]
     intercept: Annotated[
         bool | None, declare("bool", "Fit an intercept; auto does with a data set", auto=True)
     ]
@@ -125,10 +136,12 @@ SYNTHETIC_FACTORS = (
     "noise",
     "spectrum",
     "rotate",
+    "n_classes",
 )
+HELD_OUT = ("validation", "test")
 NETWORK_FACTORS = ("width", "depth", "activation")
 # A loss at one level of these says nothing of a loss at another.
-UNLIKE_LOSSES = ("dataset", "model")
+UNLIKE_LOSSES = ("dataset", "model", "n_classes")
 # An optimizer's entry in a spec may set these for itself alone.
 STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size")
 PROBLEM_FACTORS = tuple(name for name in FACTORS if name not in ("optimizer", *STEP_FACTORS))

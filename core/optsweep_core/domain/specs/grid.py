@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from optsweep_core.domain.components import OptimizerInfo
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.specs.factors import FACTORS, NETWORK_FACTORS, SHARED_FACTORS, Factors
 from optsweep_core.domain.values import Scalar
 
@@ -51,6 +51,7 @@ class Grid:
     methods: tuple[Method, ...]
     optimizers: Mapping[str, OptimizerInfo]
     """Those that the methods name."""
+    model_infos: Mapping[str, ModelInfo]
 
     @property
     def total(self) -> int:
@@ -71,7 +72,7 @@ class Grid:
         levels = {name: (getattr(run, name),) for name in SHARED_FACTORS}
         model = ModelChoice._make(getattr(run, name) for name in ModelChoice._fields)
         method = Method._make(getattr(run, name) for name in Method._fields)
-        return Grid(levels, (model,), (method,), self.optimizers)
+        return Grid(levels, (model,), (method,), self.optimizers, self.model_infos)
 
     def factor_levels(self) -> dict[str, tuple[Scalar, ...]]:
         """The distinct values of every factor, in the order of the runs."""

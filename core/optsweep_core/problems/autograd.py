@@ -1,0 +1,211 @@
+"""A user's torch module or function, differentiated by autograd.
+
+Its trainable parameters are made views of the one flat vector that optimizers move. So a frozen
+parameter is left alone, and a shared one is there once.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.domain.authoring import Problem
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.probing import probed_smoothness
+from optsweep_core.problems.torch_rows import TorchRows
+from optsweep_core.problems.torch_trial import try_out
+from optsweep_core.problems.users_code import UsersProblem, unchanged_generators
+
+PROBED_ROWS, TRIAL_ROWS = 8, 2
+Batch = tuple[Any, ...]
+
+
+def has_batch_norm(module: nn.Module | None) -> bool:
+    layers = module.modules() if module is not None else ()
+    return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in layers)
+
+
+class AutogradProblem(UsersProblem):
+    """`splits` is empty for a plain function. Records are taken `batch_size` rows at a time."""
+
+    def __init__(
+        self,
+        written: Problem,
+        splits: Mapping[str, TorchRows],
+        device: Device,
+        dtype: str,
+        l2: float,
+        batch_size: int | None,
+    ) -> None:
+        self._written, self._splits, self._batch_size = written, splits, batch_size
+        self.device, self._place, kind = device, torch.device(device.place), getattr(torch, dtype)
+        self._train = splits.get("train")
+        self.n_samples = self._train.count if self._train else 1
+        self._module: nn.Module | None = written.model
+        if self._module is None:
+            self._subject: Any = nn.Parameter(
+                torch.as_tensor(written.start, dtype=kind).detach().to(self._place)
+            )
+            self._parameters = [self._subject]
+        else:
+            self._subject = self._module.to(self._place, kind).train()
+            self._parameters = [one for one in self._module.parameters() if one.requires_grad]
+        if not self._parameters:
+            raise Invalid("it has no parameter to train", fix="Let one require a gradient")
+        self._sizes = [one.numel() for one in self._parameters]
+        self.start = torch.cat([one.detach().reshape(-1) for one in self._parameters]).cpu().numpy()
+        self._bound: Vector = None
+        if l2:
+            # As in the built-in models, biases and the gains of norm layers are spared.
+            shrunk = [one.ndim > 1 or self._module is None for one in self._parameters]
+            self.penalty = device.put((l2 * np.repeat(shrunk, self._sizes)).astype(dtype))
+        self.smallest_batch = 2 if has_batch_norm(self._module) else 1
+        # This trial also lets torch set up what it needs, which no run should be timed for.
+        with self._recording():
+            self._bind(device.put(self.start))
+            found = try_out(self._module, self._trial_loss, self._batch(slice(TRIAL_ROWS)))
+        self.has_modes = found.has_modes or batch_size is not None
+        for rows in splits.values():
+            rows.needs_copies = found.changes_input
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [tuple(one.shape) for one in self._parameters]
+
+    def first_weights(self) -> Vector:
+        """No copy is needed, since this problem serves a single run."""
+        return self.device.put(self.start)
+
+    def evaluate(self, weights: Vector) -> Evaluation:
+        return self._evaluate(weights, [(1.0, self._batch(slice(None)))])
+
+    def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        batch = self._batch(torch.as_tensor(chosen, device=self._place))
+        return self._evaluate(weights, [(len(chosen) / size, batch)])
+
+    def evaluate_for_trace(self, weights: Vector) -> Evaluation:
+        with self._recording():
+            return self._evaluate(weights, self._batches(self._train))
+
+    def scores(self, weights: Vector) -> dict[str, float]:
+        found: dict[str, Any] = {}
+        self._bind(weights)
+        with self._recording(), torch.no_grad():
+            for split in self._splits or ["train"]:
+                rows = self._splits.get(split)
+                functions: dict[str, Callable[..., Any]] = (
+                    {} if split == "train" else {"loss": self._written.loss}
+                )
+                functions |= self._written.metrics
+                for share, batch in self._batches(rows) if functions else ():
+                    for name, function in functions.items():
+                        value = self._one_number(function(self._subject, *batch), name).double()
+                        key = f"{split}_{name}"
+                        found[key] = found.get(key, 0.0) + share * value
+        return {name: float(value) for name, value in found.items()}
+
+    def estimated_smoothness(self) -> float:
+        return probed_smoothness(partial(self._gradient_on_host, None), self.start)
+
+    def row_smoothness(self) -> float:
+        """From a few rows spread over the data."""
+        rows = range(0, self.n_samples, math.ceil(self.n_samples / PROBED_ROWS))
+        probes = (partial(self._gradient_on_host, slice(row, row + 1)) for row in rows)
+        return max(probed_smoothness(probe, self.start) for probe in probes)
+
+    def _gradient_on_host(self, rows: slice | None, point: Array) -> Array:
+        weights = self.device.put(point)
+        if rows is None:
+            return self.device.get(self.evaluate_for_trace(weights)[1])
+        with self._recording():
+            return self.device.get(self._evaluate(weights, [(1.0, self._batch(rows))])[1])
+
+    def _batch(self, chosen: Any) -> Batch:
+        return self._train.batch(chosen) if self._train else ()
+
+    def _batches(self, rows: TorchRows | None) -> Iterator[tuple[float, Batch]]:
+        return rows.batches(self._batch_size) if rows else iter([(1.0, ())])
+
+    def _bind(self, weights: Vector) -> None:
+        if weights is not self._bound:
+            self._bound = weights
+            parts = torch.as_tensor(weights).split(self._sizes)
+            for parameter, part in zip(self._parameters, parts, strict=True):
+                parameter.data = part.view(parameter.shape)
+
+    def _evaluate(self, weights: Vector, batches: Iterable[tuple[float, Batch]]) -> Evaluation:
+        """Each batch counts by its share. Autograd adds their gradients into one flat vector."""
+        self._bind(weights)
+        # Unlike `zeros_like`, this takes up no memory until the backward pass has freed some.
+        gradient = self.device.xp.zeros(len(weights), dtype=weights.dtype, device=weights.device)
+        shares = 0.0
+        total: Number = 0.0
+        parts = torch.as_tensor(gradient).split(self._sizes)
+        for parameter, part in zip(self._parameters, parts, strict=True):
+            parameter.grad = part.view(parameter.shape)
+        # Torch's own optimizers call their closures with gradients off.
+        with torch.enable_grad():
+            for share, batch in batches:
+                loss = self._loss(batch) if share == 1 else self._loss(batch) * share
+                loss.backward()
+                total += loss.item() if self.device.xp is np else loss.detach()
+                shares += share
+        for parameter in self._parameters:
+            parameter.grad = None
+        if self.penalty is not None:
+            pull = self.penalty * weights * shares
+            total += self.device.widened(pull.dot(weights)) / 2
+            gradient += pull
+        return total, gradient
+
+    def _loss(self, batch: Batch) -> torch.Tensor:
+        loss = self._one_number(self._written.loss(self._subject, *batch), "loss")
+        if not loss.requires_grad:
+            fix = "Compute it with torch from its first argument, and do not detach it"
+            raise Invalid("its loss does not depend on the parameters", fix=fix)
+        return loss
+
+    def _trial_loss(self, batch: Batch) -> float:
+        return float(self._evaluate(self._bound, [(1.0, batch)])[0])
+
+    def _one_number(self, value: Any, name: str) -> torch.Tensor:
+        number = (
+            value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=torch.float64)
+        )
+        if number.numel() != 1:
+            cause = f"its {name} has the shape {tuple(number.shape)}"
+            raise Invalid(cause, fix="Return one number: the mean over the batch")
+        return number.reshape(())
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        """Eval mode, after which every mode, buffer and random stream is as it was."""
+        layers = list(self._module.modules()) if self._module is not None else []
+        modes = [layer.training for layer in layers]
+        buffers = [
+            (layer, name, buffer, buffer.clone())
+            for layer in layers
+            for name, buffer in layer.named_buffers(recurse=False)
+        ]
+        on_gpu = self._place.type == "cuda"
+        with ExitStack() as stack:
+            stack.enter_context(unchanged_generators())
+            stack.enter_context(torch.random.fork_rng([self._place] if on_gpu else []))
+            if on_gpu and any(isinstance(layer, nn.RNNBase) for layer in layers):
+                # cuDNN has no backward pass for a recurrent layer in eval mode.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+            if self._module is not None:
+                self._module.eval()
+            yield
+        for layer, mode in zip(layers, modes, strict=True):
+            layer.training = mode
+        with torch.no_grad():
+            for layer, name, buffer, saved in buffers:
+                layer._buffers[name] = buffer.copy_(saved)

@@ -1,0 +1,190 @@
+"""A multilayer perceptron's loss, with its backward pass written out.
+
+Its weights are laid out as torch lays out a stack of `nn.Linear` layers: each layer's matrix of
+outputs × inputs, and then its biases. One output means squared error, and more mean cross-entropy.
+"""
+
+__lazy_modules__ = ["optsweep_core.kernels.activations"]
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optsweep_core.datasets.design import Rows
+from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.devices.cpu import torch_on_one_thread
+from optsweep_core.kernels.activations import activate, through_activation
+from optsweep_core.linalg.arrays import Array, blocks
+from optsweep_core.problems.base import Evaluation, RowProblem
+from optsweep_core.problems.softmax import CrossEntropy
+
+Layer = tuple[Vector, Vector]
+# From this many multiplications on, a product repays a call to torch.
+LARGE_PRODUCT = 2**20
+
+
+def network_block_rows(width: int, device: str) -> int:
+    """Rows that pass through at once. A GPU wants far more work for each launch."""
+    return max(512, (2**24 if device == "cuda" else 2**14) // width)
+
+
+class LayerOperations(NamedTuple):
+    """The quickest form of each operation on one device. See `kernels.activations`."""
+
+    times: Callable[..., Vector]
+    activate: Callable[[Vector, Vector, bool], None]
+    through_activation: Callable[[Vector, Vector, bool], None]
+
+
+def _operations(device: Device, dtype: Any) -> LayerOperations:
+    if not device.runs_kernels:
+        return LayerOperations(device.xp.matmul, _activate_tensor, _through_tensor_activation)
+    if dtype == np.float64:
+        # NumPy's matmul is slow on the last layer's outer product, and its dot is not.
+        return LayerOperations(np.dot, activate, through_activation)
+    _float32_product(*np.zeros((2, 128, 128), dtype))  # This loads torch before the clock starts.
+    return LayerOperations(_float32_product, activate, through_activation)
+
+
+def _float32_product(left: Array, right: Array, out: Array | None = None) -> Array:
+    """On large float32 matrices, torch's BLAS is up to three times as fast as NumPy's."""
+    if left.size * right.shape[1] < LARGE_PRODUCT:
+        return np.asarray(np.dot(left, right, out))
+    torch = torch_on_one_thread()
+    out = np.empty((len(left), right.shape[1]), left.dtype) if out is None else out
+    torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=torch.from_numpy(out))
+    return out
+
+
+def _activate_tensor(units: Vector, bias: Vector, tanh: bool) -> None:
+    units += bias
+    if tanh:
+        units.tanh_()
+    else:
+        units.relu_()
+
+
+def _through_tensor_activation(slopes: Vector, units: Vector, tanh: bool) -> None:
+    slopes *= 1 - units * units if tanh else units > 0
+
+
+class NetworkProblem(RowProblem):
+    """The penalty spares the biases."""
+
+    def __init__(
+        self,
+        sizes: list[tuple[int, int]],
+        tanh: bool,
+        device: Device,
+        rows: Rows,
+        start: Array,
+        l2: float,
+    ) -> None:
+        """`sizes` has each layer's inputs and outputs."""
+        self._sizes, self._tanh = sizes, tanh
+        penalty = None
+        if l2:
+            penalty = np.zeros(len(start))
+            for matrix, _ in self._layers(penalty):
+                matrix[:] = l2
+        super().__init__(device, rows, start, penalty, len(rows.y))
+        self._block_rows = network_block_rows(sizes[0][1], device.kind)
+        self._times, self._activate, self._through_activation = _operations(device, start.dtype)
+        self._ones = device.put(np.ones(min(self._block_rows, len(rows.y)), start.dtype))
+
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [part.shape for layer in self._layers(self.start) for part in layer]
+
+    def _layers(self, flat: Vector) -> list[Layer]:
+        layers, first = [], 0
+        for inputs, outputs in self._sizes:
+            middle = first + inputs * outputs
+            last = middle + outputs
+            layers.append((flat[first:middle].reshape(outputs, inputs), flat[middle:last]))
+            first = last
+        return layers
+
+    def _forward(self, x: Vector, layers: list[Layer]) -> tuple[list[Vector], Vector]:
+        """Each layer's input, and the network's output."""
+        inputs = [x]
+        for matrix, bias in layers[:-1]:
+            units = self._times(inputs[-1], matrix.T)
+            self._activate(units, bias, self._tanh)
+            inputs.append(units)
+        matrix, bias = layers[-1]
+        if len(bias) == 1:  # A product with a vector is the quicker.
+            return inputs, (inputs[-1] @ matrix[0] + bias)[:, None]
+        return inputs, self._times(inputs[-1], matrix.T) + bias
+
+    def _loss_and_slopes(self, outputs: Vector, y: Vector, share: float) -> tuple[Number, Vector]:
+        """The summed loss, and the outputs' slopes times `share`."""
+        if outputs.shape[1] > 1:
+            loss, slopes = CrossEntropy().loss_and_slopes(self.device.xp, outputs, y)
+            slopes *= share
+            return loss, slopes
+        errors = outputs[:, 0]
+        errors -= y
+        loss = errors.dot(errors)
+        errors *= 2 * share
+        return loss, outputs
+
+    def accuracy(self, weights: Vector) -> float:
+        layers = self._layers(weights)
+        right = (
+            self._forward(self.x[part], layers)[1].argmax(1) == self.y[part]
+            for part in self._blocks()
+        )
+        return sum(float(part.sum()) for part in right) / self.n_samples
+
+    def _backward(
+        self, inputs: list[Vector], layers: list[Layer], slopes: Vector
+    ) -> Iterator[tuple[int, Vector]]:
+        """From the last layer back, the slopes at its output."""
+        for index in range(len(layers) - 1, 0, -1):
+            yield index, slopes
+            slopes = self._times(slopes, layers[index][0])
+            self._through_activation(slopes, inputs[index], self._tanh)
+        yield 0, slopes
+
+    def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        xp = self.device.xp
+        gradient = xp.empty_like(weights)
+        layers, sums, loss = self._layers(weights), self._layers(gradient), 0.0
+        for part in blocks(len(y), self._block_rows):
+            inputs, outputs = self._forward(x[part], layers)
+            summed, errors = self._loss_and_slopes(outputs, y[part], share)
+            loss += self.device.widened(summed)
+            ones = self._ones[: len(errors)]
+            for index, slopes in self._backward(inputs, layers, errors):
+                matrix, bias = sums[index]
+                if part.start:
+                    matrix += self._times(slopes.T, inputs[index])
+                    bias += ones @ slopes
+                else:
+                    self._times(slopes.T, inputs[index], out=matrix)
+                    xp.matmul(slopes.T, ones, out=bias)
+        return loss * share, gradient
+
+    def _row_curvatures(self) -> Iterator[Vector]:
+        """Each row's Gauss-Newton curvature at the start: twice its output's squared gradient.
+
+        A classifier's outputs start alike, so its first stands for all.
+        """
+        layers = self._layers(self.device.put(self.start))
+        for part in self._blocks():
+            inputs, outputs = self._forward(self.x[part], layers)
+            first_output = self.device.xp.zeros_like(outputs)
+            first_output[:, 0] = 1
+            yield 2 * sum(
+                (slopes * slopes).sum(1) * ((inputs[index] * inputs[index]).sum(1) + 1)
+                for index, slopes in self._backward(inputs, layers, first_output)
+            )
+
+    def estimated_smoothness(self) -> float:
+        """The Gauss-Newton trace at the start: above L, which leaves the loss room to sharpen."""
+        total = sum(float(part.sum()) for part in self._row_curvatures())
+        return total / self.n_samples + self._largest_penalty()
+
+    def row_smoothness(self) -> float:
+        return max(float(part.max()) for part in self._row_curvatures()) + self._largest_penalty()
