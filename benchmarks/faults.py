@@ -15,6 +15,7 @@ import psutil
 
 from benchmarks.report import figure, timed
 from optsweep_core.domain.runs.records import Result
+from optsweep_core.storage.encoding import decode_trace
 from tests.support.lab import Lab, kill_tree
 from tests.support.programs import Postgres, Redis, until
 
@@ -115,10 +116,17 @@ def results(lab, sweeps):
     """Each done run's result and trace, by its factors. A doubled run would be listed twice."""
     listed = ", ".join(map(str, sweeps))
     rows = lab.sql(
-        f"SELECT seed, optimizer, {', '.join(COMPARED)}, md5(points) FROM runs"
+        f"SELECT seed, optimizer, {', '.join(COMPARED)}, column_names, points FROM runs"
         f" JOIN traces ON run_id = id WHERE state = 'done' AND sweep_id IN ({listed})"
     )
-    return [(row[:2], row[2:]) for row in rows]
+
+    def digest(names, points):
+        trace = decode_trace(names, points)
+        return hash(
+            b"".join(trace[name].tobytes() for name in trace.dtype.names if name != "seconds")
+        )
+
+    return [(row[:2], (*row[2:-2], digest(*row[-2:]))) for row in rows]
 
 
 def main():

@@ -38,6 +38,7 @@ def plain_loop(
     rows: dict[str, tuple[Any, Any]] | None = None,
     n_classes: int | None = None,
     modeless: bool = False,
+    create_graph: bool = False,
 ) -> dict[str, list[float]]:
     """The records that a run takes, at each step. `rows` are the sweep's, by split.
 
@@ -105,7 +106,8 @@ def plain_loop(
             optimizer.zero_grad()
             loss = problem.loss(net, *batch)
             # A short last batch counts by its share of a whole one.
-            (loss if count == (batch_size or n) else loss * (count / batch_size)).backward()
+            loss = loss if count == (batch_size or n) else loss * (count / batch_size)
+            loss.backward(create_graph=create_graph)
             optimizer.step()
         trace.append(record())
     return {name: [point[name] for point in trace] for name in trace[0]}

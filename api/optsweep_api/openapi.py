@@ -40,7 +40,7 @@ def _value(rule: Rule) -> dict[str, Any]:
     }
     if rule.choices:
         schema["enum"] = list(rule.choices)
-    return {"anyOf": [schema, {"enum": ["auto", None]}]} if rule.auto else schema
+    return {"anyOf": [schema, {"enum": [rule.null_word, None]}]} if rule.auto else schema
 
 
 def _one_or_more(*forms: dict[str, Any]) -> dict[str, Any]:

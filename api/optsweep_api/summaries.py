@@ -28,7 +28,7 @@ async def rendered(services: Services, sweep: Sweep, name: str, form: str, query
 
 
 def _render(services: Services, sweep_id: int, name: str, form: str, query: Query) -> bytes:
-    filters = parse_filters(query, ["by", "rule", *registry.PARAMETERS])
+    filters = parse_filters(query, ["by", "rule", "tolerance", *registry.PARAMETERS])
     by = [part.strip() for key, text in query if key == "by" for part in text.split(",")]
     with services.db.snapshot() as connection:
         report = registry.summarize(
@@ -36,6 +36,7 @@ def _render(services: Services, sweep_id: int, name: str, form: str, query: Quer
             Selection(connection, sweep_id, filters),
             by=[part for part in by if part] if by else None,
             rule=dict(query).get("rule"),
+            tolerance=dict(query).get("tolerance"),
             parameters={key: value for key, value in query if key in registry.PARAMETERS},
         )
     if form == "json":

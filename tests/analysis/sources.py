@@ -137,8 +137,9 @@ def _frame(rows):
     return finite(runs.with_columns(pl.col(pl.Null).cast(pl.Float64)))
 
 
-def summary(name, source, by=None, rule=None, **parameters):
-    return summarize(name, source, by=by, rule=rule, parameters=parameters).summary
+def summary(name, source, by=None, rule=None, tolerance=None, **parameters):
+    given = {"by": by, "rule": rule, "tolerance": tolerance, "parameters": parameters}
+    return summarize(name, source, **given).summary
 
 
 def column(found, name, key="optimizer"):

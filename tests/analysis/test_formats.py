@@ -36,10 +36,13 @@ def words(report):
 
 @pytest.fixture(scope="module")
 def sweeps():
-    twelve = executed(optimizer=TWELVE, condition_number=[10, 100], lr_scale=[1, 3], seed=[0, 1])
+    sharp = {"record": "sharpness", "record_every": 10}
+    twelve = executed(
+        **sharp, optimizer=TWELVE, condition_number=[10, 100], lr_scale=[1, 3], seed=[0, 1]
+    )
     return {
-        "one run": executed(n_features=1, condition_number=1, noise=0, steps=1),
-        "all diverged": executed(condition_number=1e4, lr=0.1, steps=500),
+        "one run": executed(n_features=1, condition_number=1, noise=0, steps=1, **sharp),
+        "all diverged": executed(condition_number=1e4, lr=0.1, steps=500, **sharp),
         "twelve optimizers": twelve,
         "none done": twelve.unfinished(0),
     }

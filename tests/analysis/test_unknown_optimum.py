@@ -55,10 +55,10 @@ def test_a_profile_prices_the_first_point_within_the_tolerance_of_the_lowest_los
     source = executed(model="mlp", optimizer=["sgd", "adam"], lr=0.02, steps=200, tolerance=0.5)
     runs = source.runs
     best, start = runs["final_loss"].min(), min(runs["initial_loss"][0], runs["baseline_loss"][0])
+    spent = "seconds" if metric == "seconds" else "data_passes"
     costs = np.array(
-        [(t["loss"] <= (best + start) / 2).argmax() for _, t in source.traces()], float
+        [t[spent][(t["loss"] <= (best + start) / 2).argmax()] for _, t in source.traces()]
     )
-    costs *= runs["seconds"].to_numpy() if metric == "seconds" else 1
 
     found = summary("profile", source, metric=metric)
 

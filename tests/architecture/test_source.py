@@ -42,7 +42,7 @@ def test_the_code_version_covers_every_module_that_a_run_can_import():
 def test_no_code_outside_a_components_own_file_tests_its_name():
     homes = {name: Path(inspect.getfile(kind)) for name, kind in (MODELS | OPTIMIZERS).items()}
     # Examples and defaults may name a component. So may an option, such as torch's `nesterov`.
-    naming = ("openapi.py", "start.py", "factors.py", "adaptive.py")
+    naming = ("openapi.py", "start.py", "factors.py", "adaptive.py", "muon.py", "conventions.py")
     found = [
         (file.name, node.value)
         for file, tree in TREES.items()
@@ -72,7 +72,11 @@ from optsweep_core.planning.replay import problem_rows
 from optsweep_core.planning.spec import parse_spec
 for name, model in MODELS.items():
     optimizers = [one for one, kind in OPTIMIZERS.items() if model.linear or not kind.uses_hessian]
-    keys = dict(n_samples=9, n_features=2, condition_number=2, record="weight_norm")
+    optimizers = [
+        one for one in optimizers
+        if model.may_have_hidden_layers or not OPTIMIZERS[one].info.needs_hidden_matrices
+    ]
+    keys = dict(n_samples=9, n_features=2, condition_number=2, record="sharpness")
     if model.runs_users_code:
         Round([parse_spec(dict(model=name, optimizer=optimizers)).grid], {}, {"cpu": 2**30})
         continue

@@ -83,7 +83,9 @@ def test_every_row_stays_and_the_work_goes_on_without_reusing_them(settings, old
             # What the migration filled in is what this release would have written.
             for query in (
                 "problem_end, method_number, model_options FROM runs WHERE sweep_id={} ORDER BY id",
-                "label, name, options FROM variants WHERE sweep_id = {} ORDER BY factor, position",
+                # Adam has gained an option since, which an older run does not hold.
+                """label, name, replace(options, ', "decoupled_weight_decay": false', '')"""
+                " FROM variants WHERE sweep_id = {} ORDER BY factor, position",
             ):
                 assert lab.sql(f"SELECT {query.format(sweep_id)}") == lab.sql(
                     f"SELECT {query.format(again)}"

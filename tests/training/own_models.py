@@ -35,6 +35,14 @@ def awkward_net(data) -> optsweep.Problem:
     )
 
 
+@optsweep.model
+def dropout_net(data) -> optsweep.Problem:
+    layers = nn.Linear(data.n_features, 5), nn.Tanh(), nn.Dropout(0.3), nn.Linear(5, data.n_classes)
+    return optsweep.Problem(
+        model=nn.Sequential(*layers), loss=lambda net, x, y: cross_entropy(net(x), y)
+    )
+
+
 class Tokens(torch.utils.data.Dataset):
     def __init__(self):
         self.tokens = torch.randint(7, (30, 4))

@@ -151,9 +151,8 @@ def test_a_column_of_denormals_counts_as_zero(bench):
     assert (result.outcome, result.rank, result.measured_condition_number) == ("converged", 2, None)
 
 
-def test_an_overflow_that_torch_raises_carries_its_reason(bench):
-    with pytest.raises(RuntimeError, match="overflow"):
-        bench.run(optimizer="adamw", lr=1e38, dtype="float32")
+def test_an_overflow_that_torch_raises_is_a_result(bench):
+    assert bench.result(optimizer="adamw", lr=1e38, dtype="float32").outcome == "diverged"
 
 
 def test_an_explosion_is_a_strict_result(bench):

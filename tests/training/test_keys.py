@@ -39,8 +39,15 @@ OTHER_LEVELS = {
     "lr_scale": 0.5,
     "steps": 3,
     "batch_size": 8,
+    "init_scale": 2,
+    "passes": 3,
+    "lr_schedule": "linear",
+    "warmup": 0.9,
+    "clip_norm": 0.01,
+    "averaging": "uniform",
+    "ema_decay": 0.5,
 }
-NETWORK = ("width", "depth", "activation")
+NETWORK = ("width", "depth", "activation", "init_scale")
 MEANINGLESS = {"least_squares": (*NETWORK, "n_classes"), "logistic": NETWORK}
 
 
@@ -50,7 +57,7 @@ def test_every_factor_has_another_level_here():
 
 @pytest.mark.parametrize("model", ["least_squares", "logistic", "mlp_classifier"])
 def test_a_run_after_one_that_differs_in_any_factor_is_as_if_it_came_first(bench, model):
-    usual = {"model": model, "steps": 2}
+    usual = {"model": model, "averaging": "ema", "optimizer": "sgd"}
     for name, level in OTHER_LEVELS.items():
         if name not in MEANINGLESS.get(model, ()):
             bench.run(**usual)
@@ -60,7 +67,7 @@ def test_a_run_after_one_that_differs_in_any_factor_is_as_if_it_came_first(bench
 
 def test_every_factor_and_setting_of_a_run_changes_its_reuse_key():
     def key(factors=None, **changes):
-        (run,) = grid(**{"model": "mlp_classifier"} | (factors or {}))
+        (run,) = grid(**{"model": "mlp_classifier", "averaging": "ema"} | (factors or {}))
         return result_key(RunInput(run, **changes), {})
 
     settings = {"dataset_digest": "d", "tolerance": 0.1, "stop_at_tolerance": True}

@@ -11,7 +11,9 @@ from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.optimizers.torch_adapter import TorchOptimizer
 from tests.training.support import grid, numbers
 
-pytestmark = pytest.mark.parametrize("name", OPTIMIZERS)
+pytestmark = pytest.mark.parametrize(
+    "name", [name for name, kind in OPTIMIZERS.items() if not kind.info.needs_hidden_matrices]
+)
 
 
 def test_it_is_described(name):
@@ -76,6 +78,7 @@ def test_each_option_changes_the_run(bench, name):
     options = OPTIMIZERS[name].info.options
     others = {"line_search_fn": "strong_wolfe", "max_eval": 3, "beta": 0.3, "beta2_decay": -0.1}
     others |= {"eta2": 2, "d": 9, "step_size1": 1, "step_size2": 0.01, "tolerance_grad": 9}
+    others |= {"eps1": 100}
     base = {"name": name, "lr": 0.02 if OPTIMIZERS[name].info.default_lr is None else 0.7}
     base |= {"weight_decay": 0.1} if "weight_decay" in options else {}
     base |= {"lr": 2.5} if "line_search" in options else {}

@@ -43,7 +43,7 @@ def anywhere(request, host):
 
 
 def assert_same_records(done, expected):
-    assert set(done.trace) == {*expected, "step", "data_passes", "relative_gap"}
+    assert set(done.trace) == {*expected, "step", "data_passes", "relative_gap", "seconds"}
     for name, values in expected.items():
         assert_allclose(done.trace[name], values, rtol=1e-9, err_msg=name)
 
@@ -120,6 +120,10 @@ def test_every_optimizer_trains_a_model_or_is_refused_at_once(host, optimizer):
     refused = {"newton": ["tiny_net", "awkward_net", "reader", "numpy_valley"]}
     refused |= {name: ["awkward_net", "reader", "numpy_valley"] for name in ("sag", "saga", "svrg")}
     for model in ("tiny_net", "awkward_net", "reader", "numpy_valley"):
+        if (optimizer, model) == ("muon", "numpy_valley"):  # Only building it shows that.
+            with pytest.raises(Invalid, match="this model has none"):
+                host.run(model=model, optimizer=optimizer, own_data=True)
+            continue
         keys = {"model": model, "optimizer": optimizer, "steps": 4}
         keys |= SYNTHETIC | {"n_samples": 24} if "net" in model else {"own_data": True}
         if model in refused.get(optimizer, ()):

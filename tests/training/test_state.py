@@ -61,6 +61,7 @@ def variants(name, device=CPU, **keys):
         {"max_iter": 2, "history_size": 3, "lr": 0.1} if "max_iter" in kind.info.options else {}
     )
     models = ["logistic"] if kind.uses_hessian else ["logistic", {"name": "mlp", "width": 3}]
+    models = models[-1:] if kind.info.needs_hidden_matrices else models
     return grid(optimizer=entry, model=models, n_samples=40, steps=6, **keys)
 
 

@@ -14,7 +14,7 @@ from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.domain.values import Scalar, value_text
 from optsweep_core.storage.selection import Selection
 
-NOT_FILTERS = ("summary", "by", "rule", "sort", "page", *PARAMETERS)
+NOT_FILTERS = ("summary", "by", "rule", "tolerance", "sort", "page", *PARAMETERS)
 # A factor with more levels than this is filtered by typing.
 MOST_BOXES = 16
 

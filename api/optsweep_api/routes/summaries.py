@@ -26,6 +26,7 @@ MEDIA_TYPES = {
 PARAMETERS = query_parameters(
     by="Factors to group by, such as `optimizer,condition_number`",
     rule="What counts as divergent: `growth` or `threshold`",
+    tolerance="The relative gap that counts as converged, in place of the spec's",
     **dict.fromkeys(registry.PARAMETERS, "For the summaries that list it at /v1/summaries"),
 )
 UNCHANGED = {"description": "The finished sweep's summary still has this ETag"}

@@ -24,7 +24,7 @@ async def trace_as_figure(
     run_id: Id,
     ending: Literal["png", "svg", "pdf"],
     services: Shared,
-    x: Annotated[Literal["steps", "passes"], Query(description="The x axis")] = "steps",
+    x: Annotated[Literal["steps", "passes", "seconds"], Query(description="The x axis")] = "steps",
 ) -> Response:
     """The run's gap, loss and gradient norm. For a run that is not done, a figure that says so."""
 

@@ -11,7 +11,7 @@ from optsweep.terminal import tally
 from optsweep_cli.commands import folder
 from optsweep_cli.commands.output import show, show_json, show_table
 from optsweep_core.domain.service.replies import Summary, Sweep
-from optsweep_core.domain.specs.factors import FACTORS, STEP_FACTORS, UNLIKE_LOSSES
+from optsweep_core.domain.specs.factors import FACTORS, RECIPE_FACTORS, STEP_FACTORS, UNLIKE_LOSSES
 from optsweep_core.domain.text.cells import measure_text
 from optsweep_core.domain.text.labels import SYMBOLS, counted, level_text, percent
 
@@ -56,7 +56,7 @@ def choose_views(sweep: Sweep) -> tuple[list[SummaryRequest], list[SummaryReques
 
     # Rivals are compared at their best rates. One optimizer alone is shown at each of its rates.
     shown = others if "optimizer" in sweep.varied else others + rates
-    apart = (name for name in UNLIKE_LOSSES if name in factors)
+    apart = (name for name in (*UNLIKE_LOSSES, "passes", *RECIPE_FACTORS) if name in factors)
     loss = SummaryRequest("final-loss", tuple(dict.fromkeys(["optimizer", *shown[:1], *apart])))
     divergence = split("divergence", rates[:1] + others)
     figures = [SummaryRequest("convergence"), outcomes, divergence[0], loss, cost]
@@ -64,7 +64,9 @@ def choose_views(sweep: Sweep) -> tuple[list[SummaryRequest], list[SummaryReques
     figures += [SummaryRequest("stability-map")] if rates and others else []
     figures += [SummaryRequest("profile")] if others and "optimizer" in sweep.varied else []
     scaling = [SummaryRequest("scaling")] if "condition_number" in factors else []
-    return [outcomes, loss, cost, *divergence, *scaling], figures + scaling
+    is_sharp = any(name.endswith("sharpness") for name in sweep.spec.get("record", []))
+    further = scaling + [SummaryRequest("sharpness")] * is_sharp
+    return [outcomes, loss, cost, *divergence, *further], figures + further
 
 
 def _is_swept(factor: str, spec: dict[str, Any]) -> bool:
@@ -105,6 +107,9 @@ def _show_findings(summaries: list[Summary]) -> None:
             _show_crossed("All runs", rows, "outcome", lambda row: f"{row['count']:,}")
         elif summary.name == "final-loss":
             _show_losses(summary)
+        elif summary.name == "sharpness":
+            if summary.verdict:
+                _heading("Sharpness")
         elif summary.name == "scaling":
             if any(row["exponent"] is not None for row in rows):
                 _heading("Cost against κ")

@@ -8,6 +8,7 @@ import polars as pl
 from optsweep_core.analysis import progress
 from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.query import CLOCK, Query
+from optsweep_core.analysis.trace_columns import seconds_along
 from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
 from optsweep_core.domain.text.labels import listed, number_text
 
@@ -85,12 +86,10 @@ def _costs(query: Query, runs: pl.DataFrame, metric: str) -> pl.Series:
     )
     ids = query.frame("id")["id"]
     targets = dict(zip(ids, progress.progress(query)["target"], strict=True))
-    passes: dict[int, float] = {}
+    totals = dict(query.frame("id", "seconds").rows()) if metric == "seconds" else {}
+    costs: dict[int, float] = {}
     for run, trace in query.source.traces(run for run in ids if targets[run] is not None):
         if (met := trace["loss"] <= targets[run]).any():
-            passes[run] = trace["data_passes"][met.argmax()]
-    costs = pl.Series([passes.get(run) for run in ids], dtype=pl.Float64)
-    if metric == "seconds":
-        query.notes.append("Seconds to that target are the run's, shared evenly among its passes.")
-        costs *= query.frame("seconds")["seconds"] / runs["data_passes"]
-    return stored.zip_with(known, costs)
+            spent = seconds_along(trace, totals[run]) if totals else trace["data_passes"]
+            costs[run] = spent[met.argmax()]
+    return stored.zip_with(known, pl.Series([costs.get(run) for run in ids], dtype=pl.Float64))

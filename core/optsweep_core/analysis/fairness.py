@@ -7,10 +7,13 @@ import polars as pl
 
 from optsweep_core.analysis.catalog_order import in_catalog_order
 from optsweep_core.analysis.query import RATE, Query
+from optsweep_core.domain.options import picked
+from optsweep_core.domain.specs.factors import RECIPE_FACTORS
 from optsweep_core.domain.specs.grid import Method
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import Scalar
 from optsweep_core.optimizers import OPTIMIZERS
+from optsweep_core.optimizers.transforms import Recipe
 
 # Amounts of work or of tuning are unequal from this ratio on.
 UNEQUAL = 1.5
@@ -35,7 +38,10 @@ def unequal_work(passes: Mapping[str, float], cut_short: Collection[str]) -> str
 
 def unequal_tuning(methods: Iterable[Method]) -> str | None:
     """More settings are more chances to win. Steps are a budget, and so count as no setting."""
-    tried = {(m.optimizer_name, m.optimizer, m.lr, m.lr_scale, m.batch_size) for m in methods}
+    tried = {
+        (m.optimizer_name, m.optimizer, m.lr, m.lr_scale, m.batch_size, picked(Recipe, m))
+        for m in methods
+    }
     counts = Counter(name for name, *_ in tried)
     if max(counts.values()) < UNEQUAL * min(counts.values()):
         return None
@@ -69,6 +75,20 @@ def unequal_rates(methods: Iterable[Method]) -> str | None:
     return None
 
 
+def unequal_recipes(methods: Iterable[Method]) -> str | None:
+    """A schedule or an average can gain more than the choice of optimizer does."""
+    recipes = defaultdict[str, set[Recipe]](set)
+    for method in methods:
+        recipes[method.optimizer_name].add(picked(Recipe, method))
+
+    def differs(factor: str) -> bool:
+        return len({frozenset(getattr(one, factor) for one in own) for own in recipes.values()}) > 1
+
+    if unlike := [factor for factor in RECIPE_FACTORS if differs(factor)]:
+        return f"Recipes are unequal: the optimizers differ in {listed(unlike)}."
+    return None
+
+
 def unequal_losses(methods: Collection[Method]) -> str | None:
     decaying = {m.optimizer for m in methods if m.optimizer_options.get("weight_decay")}
     if not decaying or decaying == {method.optimizer for method in methods}:
@@ -94,6 +114,7 @@ def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[
         unequal_work(passes, spent.filter("short")["optimizer"].to_list()),
         unequal_tuning(methods),
         unequal_rates(methods),
+        unequal_recipes(methods),
         unequal_losses(methods),
         _at_edges(runs),
         _unequal_code(methods) if seconds else None,

@@ -11,15 +11,17 @@ import numpy as np
 
 from optsweep_core.analysis import fairness
 from optsweep_core.analysis.forecast import Forecast
+from optsweep_core.domain.options import picked
 from optsweep_core.domain.service.datasets import Dataset
 from optsweep_core.domain.service.replies import PlanWarning
 from optsweep_core.domain.specs.factors import HELD_OUT
-from optsweep_core.domain.specs.grid import Grid, Method
+from optsweep_core.domain.specs.grid import Grid, Method, most_steps
 from optsweep_core.domain.text.labels import counted, listed
 from optsweep_core.domain.values import Scalar
 from optsweep_core.models import model_facts
 from optsweep_core.optimizers import OPTIMIZERS, optimizer_facts
 from optsweep_core.optimizers.theory import Constants
+from optsweep_core.optimizers.transforms import Recipe
 from optsweep_core.planning.pairings import model_kinds
 from optsweep_core.planning.spec import Spec
 
@@ -172,6 +174,8 @@ def _diverges(problem: Forecast, method: Method) -> bool:
     kind, options = OPTIMIZERS.get(method.optimizer_name), method.optimizer_options
     if kind is None or kind.batch_rows(method.batch_size, problem.n_samples):
         return False
+    if not picked(Recipe, method).keeps_theory:
+        return False
     constants = Constants(*problem.curvature)
     if (limit := kind.stability_limit(options, constants)) is None:
         return False
@@ -184,8 +188,8 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
     passes: dict[str, float] = {}
     for method in grid.methods:
         kind = kinds[method.optimizer_name]
-        most = method.steps * kind.passes_per_step(method.optimizer_options)
-        if kind.uses_hessian:
+        most = method.passes or most_steps(method) * kind.passes_per_step(method.optimizer_options)
+        if kind.uses_hessian and method.steps:
             most += n_features * (1 if quadratic else method.steps)
         passes[method.optimizer] = max(most, passes.get(method.optimizer, 0))
     if len(passes) < 2:
@@ -193,10 +197,11 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
     terms = {
         "unequal_work": (
             fairness.unequal_work(passes, cut_short=passes),
-            "Give each optimizer its own `steps`, or compare them by `convergence` or `profile`.",
+            "Give `passes` in place of `steps`, or compare them by `convergence` or `profile`.",
         ),
         "unequal_tuning": (fairness.unequal_tuning(grid.methods), "Give each the same number."),
         "unequal_rates": (fairness.unequal_rates(grid.methods), "Sweep `lr` or `lr_scale`."),
+        "unequal_recipes": (fairness.unequal_recipes(grid.methods), "Set them for the whole spec."),
         "unequal_aims": (fairness.unequal_losses(grid.methods), "Set it to 0, or use `l2`."),
     }
     return [

@@ -68,9 +68,9 @@ class Query:
             return self.by
         others = [name for name in self.factors if name not in ("optimizer", *without)]
         ranked = dict.fromkeys(name for name in (preferred, *FALLBACKS, *others) if name in others)
-        return ["optimizer", *islice(filter(self._is_an_axis, ranked), 1)]
+        return ["optimizer", *islice(filter(self.is_an_axis, ranked), 1)]
 
-    def _is_an_axis(self, factor: str) -> bool:
+    def is_an_axis(self, factor: str) -> bool:
         """A setting that only differs between optimizers would split them, and nothing else."""
         if factor not in STEP_FACTORS or len(self.source.optimizers) == 1:
             return True

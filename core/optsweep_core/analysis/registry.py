@@ -1,10 +1,12 @@
 """Every summary by name: checks a request, computes its table, and renders it in any format."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import polars as pl
 
+from optsweep_core.analysis.at_tolerance import AtTolerance
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.query import (
     GROWTH,
@@ -26,6 +28,7 @@ from optsweep_core.analysis.summaries import (
     outcomes,
     profile,
     scaling,
+    sharpness,
     stability_map,
     survivors,
 )
@@ -33,7 +36,7 @@ from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes, typed_co
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.runs.filters import Filters
 from optsweep_core.domain.service.replies import Counts, Summary, SummaryInfo
-from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, FACTORS
+from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, CONTROLS, FACTORS
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import squeezed, value_text
 lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
@@ -54,6 +57,7 @@ KINDS = {
         profile.PROFILE,
         scaling.SCALING,
         conditioning.CONDITIONING,
+        sharpness.SHARPNESS,
     )
 }
 PARAMETERS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.parameters))
@@ -69,6 +73,7 @@ class ComputedSummary:
     table: pl.DataFrame
     draw: Callable[[Canvas], None] | None
     optimizers: list[str]
+    has_own_tolerance: bool
 
 
 def summary_infos() -> list[SummaryInfo]:
@@ -90,7 +95,9 @@ def summarize(
     by: list[str] | None = None,
     rule: str | None = None,
     parameters: Mapping[str, str] = {},
+    tolerance: str | float | None = None,
 ) -> ComputedSummary:
+    """With a `tolerance`, the runs are judged by it in place of the spec's."""
     if name not in KINDS:
         raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
     kind = KINDS[name]
@@ -102,6 +109,8 @@ def summarize(
     if source.filters:
         query.notes.append(f"Filtered to {_filter_text(source.filters)}.")
     query.notes.append(_rule_text(query))
+    if tolerance not in (None, ""):
+        query = _at_tolerance(query, tolerance)
     try:
         if not source.counts.done:
             matched = any(source.counts.model_dump().values())
@@ -114,6 +123,7 @@ def summarize(
         name=name,
         by=finding.by,
         rule=query.rule,
+        tolerance=query.source.controls.tolerance,
         filters=source.filters,
         complete=not partial,
         counts=source.counts,
@@ -123,7 +133,12 @@ def summarize(
         notes=query.notes,
     )
     return ComputedSummary(
-        summary, f"{source.name}: {kind.title}", table, finding.draw, source.optimizers
+        summary,
+        f"{source.name}: {kind.title}",
+        table,
+        finding.draw,
+        source.optimizers,
+        query.source is not source,
     )
 
 
@@ -131,7 +146,7 @@ def render(report: ComputedSummary, format: str) -> bytes:
     summary = report.summary
     if format == "csv":
         table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
-        return csv_bytes(table.with_columns(**_provenance(summary)))
+        return csv_bytes(table.with_columns(**_provenance(report)))
     if format == "tex":
         return tex_bytes(report.title, summary)
     if format not in FIGURE_FORMATS:
@@ -147,9 +162,12 @@ def warm_up() -> None:
     draw_sample()
 
 
-def _provenance(summary: Summary) -> dict[str, pl.Expr]:
+def _provenance(report: ComputedSummary) -> dict[str, pl.Expr]:
     """A CSV has no caption, so every row says how it was made."""
+    summary = report.summary
     columns = {"rule": pl.lit(summary.rule)}
+    if report.has_own_tolerance:
+        columns["tolerance"] = pl.lit(summary.tolerance)
     if summary.filters:
         columns["filter"] = pl.lit(_filter_text(summary.filters))
     if not summary.complete:
@@ -195,6 +213,20 @@ def _checked(
     if rule is not None and asked != query.rule:
         query.notes.append("This summary goes by each run's outcome, whatever the rule.")
     return query
+
+
+def _at_tolerance(query: Query, given: object) -> Query:
+    tolerance: Any = CONTROLS["tolerance"].parse(given, "tolerance")
+    if "outcome" in query.source.filters:
+        cause = "the filter `outcome` goes by the spec's tolerance"
+        raise Invalid(cause, field="tolerance", fix="Give one of the two")
+    usual = number_text(query.source.controls.tolerance)
+    query.notes.append(
+        f"Runs are judged at a tolerance of {number_text(tolerance)}, not the spec's {usual}."
+    )
+    return replace(
+        query, source=cast("RunSource", AtTolerance(query.source, tolerance, query.notes))
+    )
 
 
 def _choice(value: str, choices: list[str], field: str) -> str:

@@ -7,9 +7,11 @@ import numpy as np
 
 from optsweep_core.analysis.figures.axes import Scale
 from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.summaries.convergence import METRICS, WORK
+from optsweep_core.analysis.summaries.convergence import METRICS
+from optsweep_core.analysis.trace_columns import WORK, seconds_along
 from optsweep_core.domain.runs.records import Outcome, RunDetail, Trace
 from optsweep_core.domain.text.labels import axis_title, counted
+from optsweep_core.linalg.tables import named_columns
 lazy from optsweep_core.analysis.figures.output import figure_bytes
 
 # With no more points than this, each one is marked.
@@ -28,7 +30,11 @@ def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: s
 
 def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
     column, x_title = WORK[work]
-    x = np.array(getattr(trace, column), float)
+    x = np.array(getattr(trace, column) or trace.data_passes, float)
+    if work == "seconds":
+        x_title = f"{run.seconds_basis} seconds".capitalize()
+        if trace.seconds is None:
+            x = seconds_along(named_columns({"data_passes": x}), run.seconds)
     titles = {
         name: title
         for name, title in METRICS.values()
@@ -54,5 +60,7 @@ def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
         if np.isneginf(y).any():
             canvas.explain("Zero is drawn on the lower edge.")
         scale.axis(panel, (bottom, top), most=6)
-        panel.set(title=title, xlabel=x_title, xlim=(0, 1.04 * max(np.nanmax(x), 1)))
-        panel.locator_params(axis="x", nbins=4, integer=True)
+        panel.set(title=title, xlabel=x_title, xlim=(0, 1.04 * (np.nanmax(x) or 1)))
+        panel.locator_params(
+            axis="x", nbins=3 if work == "seconds" else 4, integer=work != "seconds"
+        )

@@ -8,7 +8,7 @@ from optsweep_core.analysis import progress
 from optsweep_core.analysis.further_metrics import VALIDATION_LOSS, validation_loss
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.query import RATE, Query
-from optsweep_core.domain.specs.factors import UNLIKE_LOSSES
+from optsweep_core.domain.specs.factors import RECIPE_FACTORS, UNLIKE_LOSSES
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import AUTO
 
@@ -68,14 +68,16 @@ def is_tuned(query: Query) -> bool:
 def comparing_groups(query: Query, preferred: str) -> list[str]:
     """The usual grouping. Rivals meet at their best rates, so the rate is then no axis.
 
-    Losses of different data sets or models are on different scales, and so are kept apart.
+    Losses of different data sets or models are on different scales, and so are kept apart. So are
+    the budgets and the recipes of one optimizer.
     """
     if query.by is not None:
         return query.by
     rivals = query.frame("optimizer")["optimizer"].n_unique() > 1
     apart = is_tuned(query) and (rivals or query.parameters["rates"] == BEST)
     by = query.optimizer_and(preferred, RATE if apart else ())
-    return by + [name for name in UNLIKE_LOSSES if name in query.factors and name not in by]
+    swept = (name for name in (*UNLIKE_LOSSES, "passes", *RECIPE_FACTORS) if name in query.factors)
+    return by + [name for name in swept if name not in by and query.is_an_axis(name)]
 
 
 def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFrame:

@@ -58,5 +58,11 @@ class OptimizerInfo(ComponentInfo):
     default_lr: float | None = None
     """What `lr: auto` means where theory gives no step."""
     batches: Literal["optional", "never", "always"] = "optional"
+    takes_rate: bool = True
+    required: tuple[str, ...] = ()
+    """Options that have no default."""
+    needs_hidden_matrices: bool = False
+    averages: bool = False
+    """Whether it keeps an average of its own, which is what is scored."""
     tuned: bool = False
     """Whether it has an implementation written for speed, which flatters its seconds."""

@@ -21,6 +21,14 @@ def switch(default: bool, description: str) -> Rule:
     return Rule(type="bool", default=default, description=description)
 
 
+WEIGHT_DECAY = {"weight_decay": amount(0.0, "Shrinks the weights; no part of the reported loss")}
+
+
+def is_used(number: Any) -> bool:
+    """False for an amount of 0. For several runs it is a column, which may hold others."""
+    return not isinstance(number, float) or number > 0
+
+
 def option(rule: Rule) -> Any:
     """A field of a model's or a search's dataclass that a spec can set."""
     return dataclasses.field(default=rule.default, metadata={"rule": rule})

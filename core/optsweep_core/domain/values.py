@@ -12,7 +12,7 @@ from optsweep_core.domain.errors import Invalid, nearest, shown
 Scalar = bool | int | float | str | None
 
 LARGEST_WHOLE = 2**63 - 1
-AUTO = "auto"
+AUTO, NONE = "auto", "none"
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # Options reach code that we did not write, so a word can never be a path or a dotted name.
 WORD = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -44,11 +44,15 @@ class Rule(BaseModel):
     lt: int | float | None = None
     choices: tuple[str, ...] = ()
     auto: bool = False
-    """Whether `auto` or null is accepted. Both are kept as null."""
+    """Whether `auto`, `none` or null is accepted. All are kept as null."""
+    null_word: str = AUTO
+    """How that null is spelled for a reader."""
 
     def parse(self, value: object, field: str) -> Scalar:
         word = value.strip().lower() if isinstance(value, str) else None
-        spellings = (AUTO,) if self.type == "text" else (AUTO, "null", "none")
+        spellings = (AUTO,) if self.type == "text" else (AUTO, "null", NONE)
+        if NONE in self.choices and (value is None or word == NONE):
+            return NONE
         if self.auto and (value is None or word in spellings):
             return None
         try:
@@ -71,7 +75,7 @@ class Rule(BaseModel):
         }[self.type]
         ends = {"at least": self.ge, "above": self.gt, "at most": self.le, "below": self.lt}
         bounds = " and ".join(f"{k} {value_text(v)}" for k, v in ends.items() if v is not None)
-        return f"{kind} {bounds}".strip() + (", or auto" if self.auto else "")
+        return f"{kind} {bounds}".strip() + (f", or {self.null_word}" if self.auto else "")
 
     def _convert(self, value: object) -> Scalar:
         if not isinstance(value, bool | int | float | str):

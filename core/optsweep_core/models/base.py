@@ -33,6 +33,7 @@ class ProblemOptions:
     """All that a model learns of a run, beside its data and its own options."""
 
     l2: float
+    init_scale: float
     dtype: str
     seed: int | None
     """None unless the model has a `random_start`, so that seeds can share a problem."""
@@ -81,6 +82,8 @@ class Model(ABC):
     kernel: ClassVar[Kernel | None] = None
     """Which of the compiled losses it is, if any."""
     random_start: ClassVar[bool] = False
+    starts_at_zero: ClassVar[bool] = True
+    may_have_hidden_layers: ClassVar[bool] = False
     has_biases: ClassVar[bool] = False
     """Whether it fits an intercept by itself, and so needs no column of ones."""
     takes_network_factors: ClassVar[bool] = False
@@ -199,7 +202,9 @@ class LinearModel(Model):
     def problem(self, data: Data, options: ProblemOptions) -> LinearProblem:
         rows = self.rows(data, options.dtype, options.device)
         start, penalty = self.start(data, options), data.penalty(options.l2)
-        return LinearProblem(self, options.device, rows, start, penalty, data.n_samples)
+        return LinearProblem(
+            self, options.device, rows, start, penalty, data.n_samples, data.intercept
+        )
 
     def reference(self, data: Data, options: ProblemOptions) -> Reference:
         return Reference(curvature=bounding_curvature(data, options.l2, self.largest_curvature))

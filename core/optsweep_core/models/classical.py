@@ -182,7 +182,8 @@ def _built_in(function: Any) -> type:
         name: rule.model_copy(update=limits) for name, rule in info.options.items()
     }
     info = info.model_copy(update={"options": options, "row_gradients": True})
-    return described_model(info, function=function, random_start=False, __module__=__name__)
+    facts = {"random_start": False, "may_have_hidden_layers": False}
+    return described_model(info, function=function, __module__=__name__, **facts)
 
 
 FAMILY = [

@@ -3,6 +3,7 @@
 __lazy_modules__ = [
     "torch",
     "optsweep_core.problems.autograd",
+    "optsweep_core.problems.torch_modules",
     "optsweep_core.problems.torch_rows",
 ]
 
@@ -28,9 +29,10 @@ from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.options import rule_for
 from optsweep_core.domain.values import WORD, Rule, Scalar
 from optsweep_core.models.base import Model, ProblemOptions, Reference, Scorer, Size
-from optsweep_core.problems.autograd import AutogradProblem, has_batch_norm
+from optsweep_core.problems.autograd import AutogradProblem
 from optsweep_core.problems.base import Objective, Optimum
 from optsweep_core.problems.numpy_function import NumpyProblem
+from optsweep_core.problems.torch_modules import has_batch_norm
 from optsweep_core.problems.torch_rows import TorchRows
 from optsweep_core.problems.users_code import UsersProblem
 
@@ -58,7 +60,8 @@ class FunctionModel(Model):
 
     info: ClassVar[ModelInfo]
     function: ClassVar[Callable[..., Any]]
-    random_start = has_biases = runs_users_code = True
+    random_start = has_biases = runs_users_code = may_have_hidden_layers = True
+    starts_at_zero = False
 
     values: tuple[tuple[str, Scalar], ...] = ()
     """The options. They are no fields of their own, since they may have any name."""

@@ -38,7 +38,9 @@ class Instance:
 
     @cached_property
     def on_rows(self) -> Objective:
-        return self.model.problem(self.data, self.options)
+        problem = self.model.problem(self.data, self.options)
+        problem.start *= self.options.init_scale
+        return problem
 
     def reduced(self, *, any_coordinates: bool) -> Objective:
         """With `any_coordinates`, the problem's weights may be a rotation of the model's."""

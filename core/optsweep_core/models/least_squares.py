@@ -52,4 +52,4 @@ class LeastSquares(LinearModel):
         design = data.design
         rows = Rows(device.put(design.reduced.features), device.put(design.reduced.target))
         start, penalty = np.zeros(design.width), design.penalty(options.l2)
-        return LinearProblem(self, device, rows, start, penalty, data.n_samples)
+        return LinearProblem(self, device, rows, start, penalty, data.n_samples, data.intercept)

@@ -45,7 +45,8 @@ class Logistic(LinearModel):
         if data.n_classes <= 2:
             return super().problem(data, options)
         rows, start = self.rows(data, options.dtype, options.device), self.start(data, options)
-        return SoftmaxProblem(options.device, rows, start, data.penalty(options.l2), data.n_classes)
+        penalty = data.penalty(options.l2)
+        return SoftmaxProblem(options.device, rows, start, penalty, data.n_classes, data.intercept)
 
     def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
         """For a GPU and for sparse rows. Dense rows on a CPU have the kernel."""

@@ -45,7 +45,8 @@ class MLP(Model):
     name = "mlp"
     description = "A multilayer perceptron under mean squared error"
     targets = Targets(_teacher_values)
-    random_start = has_biases = takes_network_factors = True
+    random_start = has_biases = takes_network_factors = may_have_hidden_layers = True
+    starts_at_zero = False
 
     width: int = option(FACTORS["width"])
     depth: int = option(FACTORS["depth"])

@@ -7,6 +7,7 @@ from optsweep_core.optimizers import (
     adaptive,
     gradient_descent,
     lbfgs,
+    muon,
     second_order,
     variance_reduced,
 )
@@ -14,7 +15,7 @@ from optsweep_core.optimizers.base import Optimizer
 
 OPTIMIZERS: dict[str, type[Optimizer[Any]]] = {
     kind.info.name: kind
-    for family in (gradient_descent, variance_reduced, adaptive, lbfgs, second_order)
+    for family in (gradient_descent, variance_reduced, adaptive, muon, lbfgs, second_order)
     for kind in family.FAMILY
 }
 

@@ -5,12 +5,16 @@ from functools import partial
 
 from optsweep_core.devices.base import Number, Vector
 from optsweep_core.domain.components import OptimizerInfo
-from optsweep_core.domain.options import amount, decay, switch
+from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.options import WEIGHT_DECAY, amount, decay, is_used, switch
+from optsweep_core.domain.specs.grid import Method
 from optsweep_core.domain.values import Rule
-from optsweep_core.optimizers.base import Evaluate, Options, RunSettings, UpdateRule
+from optsweep_core.models.base import Model
+from optsweep_core.optimizers.base import Options, RunSettings, Transform, UpdateRule
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants, descent_rate
-from optsweep_core.optimizers.torch_adapter import TorchOptimizer
+from optsweep_core.optimizers.torch_adapter import TorchOptimizer, TorchState
+from optsweep_core.optimizers.work import Evaluate
 from optsweep_core.problems.base import Evaluation
 from optsweep_core.problems.oracle import Oracle
 
@@ -19,7 +23,6 @@ def _eps(default: float) -> dict[str, Rule]:
     return {"eps": amount(default, "Keeps the divisor from zero")}
 
 
-WEIGHT_DECAY = {"weight_decay": amount(0.0, "Shrinks the weights; no part of the reported loss")}
 MOMENTS = {
     "beta1": decay(0.9, "Decay of the mean gradient"),
     "beta2": decay(0.999, "Decay of the mean square"),
@@ -46,17 +49,23 @@ class Adam(UpdateRule[AdamState]):
     info = _adaptive(
         name="adam",
         description="The mean gradient over the root of its mean square",
-        options=MOMENTS | AMSGRAD,
+        options=MOMENTS | AMSGRAD | DECOUPLED,
         default_lr=1e-3,
         tuned=True,
     )
-    stackable = True
+    stackable = preconditions = True
     palette_place = 2
+
+    @classmethod
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        """That of heavy ball, whose gradient counts 1 − β₁ here (Cohen and others, 2022)."""
+        if options["weight_decay"] and not options.get("decoupled_weight_decay", True):
+            return None
+        return float(2 * (1 + options["beta1"]) / (1 - options["beta1"]))
 
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         super().__init__(oracle, settings)
-        weight_decay = self.options["weight_decay"]
-        self._decays = not isinstance(weight_decay, float) or weight_decay > 0
+        self._decays = is_used(self.options["weight_decay"])
 
     def initial_state(self, weights: Vector, rate: Number) -> AdamState:
         zeros = partial(self.device.xp.zeros_like, weights)
@@ -66,7 +75,9 @@ class Adam(UpdateRule[AdamState]):
         gradient, options, square = here[1], self.options, state.square
         add, xp = self.device.add, self.device.xp
         beta1, beta2, t = options["beta1"], options["beta2"], state.updates + 1
-        if self._decays:
+        if self._decays and options["decoupled_weight_decay"]:
+            state.weights *= 1 - rate * options["weight_decay"]
+        elif self._decays:
             add(gradient, options["weight_decay"], state.weights)
         state.mean *= beta1
         add(state.mean, 1 - beta1, gradient)
@@ -82,6 +93,14 @@ class Adam(UpdateRule[AdamState]):
         xp.divide(state.mean, scratch, out=scratch)
         add(state.weights, -rate * root / (1 - beta1**t), scratch)
 
+    def preconditioner(self, state: AdamState) -> Vector:
+        square = state.square if state.peak is None else state.peak
+        return _adams_divisor(square, state.updates, self.options) if state.updates else None
+
+
+def _adams_divisor(square: Vector, updates: int, options: Options) -> Vector:
+    return (square / (1 - options["beta2"] ** updates)) ** 0.5 + options["eps"]
+
 
 class AdamW(TorchOptimizer):
     torch_name = "AdamW"
@@ -91,6 +110,17 @@ class AdamW(TorchOptimizer):
         options=MOMENTS | AMSGRAD | {"weight_decay": amount(0.01, "Shrinks the weights")},
         default_lr=1e-3,
     )
+    preconditions = True
+
+    @classmethod
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        return Adam.edge(options, beta)
+
+    def preconditioner(self, state: TorchState) -> Vector:
+        if not state.updates:
+            return None
+        square = self.gathered(state, "max_exp_avg_sq" if self.options["amsgrad"] else "exp_avg_sq")
+        return _adams_divisor(square, state.updates, self.options)
 
 
 class Adamax(TorchOptimizer):
@@ -146,6 +176,19 @@ class RMSprop(TorchOptimizer):
         },
         default_lr=1e-2,
     )
+    preconditions = True
+
+    @classmethod
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        return None if options["weight_decay"] else float(2 * (1 + options["momentum"]))
+
+    def preconditioner(self, state: TorchState) -> Vector:
+        if not state.updates:
+            return None
+        square = self.gathered(state, "square_avg")
+        if self.options["centered"]:
+            square -= self.gathered(state, "grad_avg") ** 2
+        return square**0.5 + self.options["eps"]
 
 
 class Adagrad(TorchOptimizer):
@@ -180,11 +223,19 @@ class Adafactor(TorchOptimizer):
         description="Steps relative to the weights' size, with a factored mean square",
         options={
             "beta2_decay": Rule(type="float", default=-0.8, description="Paces the mean", le=0),
+            "eps1": Rule(
+                type="float",
+                description="Keeps the divisor from zero; auto is the precision",
+                ge=0,
+                auto=True,
+            ),
+            "eps2": amount(1e-3, "The least size that the weights count with"),
             "d": Rule(type="float", default=1.0, description="Clips the update", ge=1),
             **WEIGHT_DECAY,
         },
         default_lr=1e-2,
     )
+    treats_tensors_apart = True
 
 
 class Rprop(TorchOptimizer):
@@ -202,19 +253,45 @@ class Rprop(TorchOptimizer):
         batches="never",
     )
 
+    @classmethod
+    def check(cls, method: Method, model: type[Model], device: str) -> None:
+        super().check(method, model, device)
+        options: Options = method.optimizer_options
+        if options["step_size1"] > options["step_size2"]:
+            cause = "the smallest step is above the largest, step_size2"
+            raise Invalid(cause, field="optimizer.step_size1", fix="Swap them")
+
+    @classmethod
+    def why_not(cls, transform: Transform, options: Options) -> str | None:
+        reasons = {
+            "schedule": "its rate only sets its first step",
+            "clipping": "it reads only signs",
+        }
+        return reasons.get(transform)
+
 
 class ASGD(TorchOptimizer):
     torch_name = "ASGD"
     info = _adaptive(
         name="asgd",
         family="gradient descent",
-        description="SGD with a decaying step. The iterate is recorded, not torch's average",
+        description="SGD with a decaying step, scored by the average of its points after t0",
         options={
             "lambd": amount(1e-4, "Shrinks the weights and paces the decay"),
             "alpha": amount(0.75, "The power of the decay"),
+            "t0": amount(1e6, "The update after which averaging begins"),
             **WEIGHT_DECAY,
         },
+        averages=True,
     )
+
+    def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
+        super().__init__(oracle, settings)
+        self._averages = self.total_updates() > self.options["t0"]
+        self.shares_record &= not self._averages
+
+    def scored_point(self, state: TorchState) -> Vector:
+        return self.gathered(state, "ax") if self._averages and state.updates else state.weights
 
 
 FAMILY = (Adam, AdamW, Adamax, NAdam, RAdam, RMSprop, Adagrad, Adadelta, Adafactor, Rprop, ASGD)

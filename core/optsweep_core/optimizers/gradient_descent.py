@@ -7,14 +7,16 @@ from functools import partial
 from optsweep_core.devices.base import Number, Vector
 from optsweep_core.domain.components import OptimizerInfo
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.options import decay, switch
+from optsweep_core.domain.options import WEIGHT_DECAY, decay, is_used, switch
 from optsweep_core.domain.specs.grid import Method
 from optsweep_core.domain.values import Rule
 from optsweep_core.models.base import Model
-from optsweep_core.optimizers.base import Evaluate, Options, RunSettings, Schedule, UpdateRule
+from optsweep_core.optimizers.base import Options, RunSettings, UpdateRule
 from optsweep_core.optimizers.row_steps import Estimator, RowSteps
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants
+from optsweep_core.optimizers.transforms.schedules import Schedule
+from optsweep_core.optimizers.work import Evaluate
 from optsweep_core.problems.base import Evaluation
 from optsweep_core.problems.oracle import Oracle
 
@@ -46,12 +48,9 @@ def _tuned_beta(options: Options, constants: Constants, power: int) -> float:
     return tuned if constants.quadratic else min(tuned, CAUTIOUS_BETA)
 
 
-def _rate_limit(constants: Constants, beta: float, *, looks_ahead: bool = False) -> float | None:
+def _edge(beta: float, *, looks_ahead: bool = False) -> float:
     """ηL < 2(1 + β), which a gradient from the look-ahead point lowers by 1 + 2β."""
-    if constants.smoothness == 0:
-        return None
-    limit = 2 * (1 + beta) / constants.smoothness
-    return limit / (1 + 2 * beta) if looks_ahead else limit
+    return 2 * (1 + beta) / (1 + 2 * beta if looks_ahead else 1)
 
 
 class SGD(UpdateRule[State]):
@@ -69,15 +68,16 @@ class SGD(UpdateRule[State]):
     palette_place = 0
 
     @classmethod
-    def stability_limit(cls, options: Options, constants: Constants) -> float | None:
-        return _rate_limit(constants, 0.0)
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        return _edge(0.0)
 
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         super().__init__(oracle, settings)
         self._row_steps = None
-        size = settings.batch_size
+        # The kernel never forms a batch's whole gradient, and so cannot clip it.
+        size = None if settings.recipe.clip_norm else settings.batch_size
         if size is not None and (size <= LARGEST_COMPILED_BATCH or oracle.problem.is_sparse):
-            self._row_steps = RowSteps.where_compiled(oracle, Estimator(), size)
+            self._row_steps = RowSteps.where_compiled(self, Estimator(), size)
 
     def initial_state(self, weights: Vector, rate: Number) -> State:
         return State(weights)
@@ -116,6 +116,7 @@ class Momentum(_Accelerated):
             "momentum": decay(0.9, "The share of the sum that is kept"),
             "dampening": decay(0.0, "The share of each new gradient that is left out"),
             "nesterov": switch(False, "Torch's variant, whose iterate is the look-ahead point"),
+            **WEIGHT_DECAY,
         },
     )
     palette_place = 1
@@ -125,10 +126,9 @@ class Momentum(_Accelerated):
         return float(options["momentum"])
 
     @classmethod
-    def stability_limit(cls, options: Options, constants: Constants) -> float | None:
-        beta = options["momentum"]
-        limit = _rate_limit(constants, beta, looks_ahead=options["nesterov"])
-        return limit and limit / (1 - cls._dampening(options, beta))
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        admitted: float = 1 - cls._dampening(options, beta)
+        return _edge(beta or 0.0, looks_ahead=options["nesterov"]) / admitted
 
     @classmethod
     def check(cls, method: Method, model: type[Model], device: str) -> None:
@@ -144,11 +144,14 @@ class Momentum(_Accelerated):
     def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
         super().__init__(oracle, settings)
         self._admitted = 1 - self._dampening(self.options, settings.beta)
+        self._decays = is_used(self.options["weight_decay"])
 
     def update(
         self, state: MomentumState, here: Evaluation, rate: Number, evaluate: Evaluate
     ) -> None:
         gradient, beta, velocity = here[1], self.settings.beta, state.velocity
+        if self._decays:
+            self.device.add(gradient, self.options["weight_decay"], state.weights)
         velocity *= beta
         self.device.add(velocity, self._admitted if state.updates else 1.0, gradient)
         direction = gradient + beta * velocity if self.options["nesterov"] else velocity
@@ -175,8 +178,8 @@ class HeavyBall(_Accelerated):
         return super().auto_rate(options, constants)
 
     @classmethod
-    def stability_limit(cls, options: Options, constants: Constants) -> float | None:
-        return _rate_limit(constants, cls.momentum(options, constants))
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        return _edge(beta or 0.0)
 
     def update(
         self, state: MomentumState, here: Evaluation, rate: Number, evaluate: Evaluate
@@ -209,9 +212,8 @@ class Nesterov(_Accelerated):
         return None if options["schedule"] == "convex" else _tuned_beta(options, constants, power=1)
 
     @classmethod
-    def stability_limit(cls, options: Options, constants: Constants) -> float | None:
-        beta = cls.momentum(options, constants)
-        return None if beta is None else _rate_limit(constants, beta, looks_ahead=True)
+    def edge(cls, options: Options, beta: float | None) -> float | None:
+        return None if beta is None else _edge(beta, looks_ahead=True)
 
     @classmethod
     def check(cls, method: Method, model: type[Model], device: str) -> None:

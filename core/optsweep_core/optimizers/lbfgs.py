@@ -15,11 +15,12 @@ from optsweep_core.domain.options import amount
 from optsweep_core.domain.values import Rule
 from optsweep_core.kernels.two_loop import next_direction
 from optsweep_core.linalg.arrays import Array
-from optsweep_core.optimizers.base import Evaluate, Options, RunSize, UpdateRule
+from optsweep_core.optimizers.base import Options, RunSize, Transform, UpdateRule
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.torch_adapter import TorchOptimizer, TorchState
+from optsweep_core.optimizers.work import Evaluate
 from optsweep_core.problems.base import Evaluation
-from optsweep_core.problems.line_search import TRIALS, LineSearch
+from optsweep_core.problems.line_search import SEARCHES, TRIALS, LineSearch
 
 _count = partial(Rule, type="int", ge=1, le=1_000_000)
 _described = partial(
@@ -62,6 +63,22 @@ class _LimitedMemory[S: State](UpdateRule[S]):
     """What our implementation and torch's have in common."""
 
     palette_place = 3
+    fixed_cost = False
+
+    @classmethod
+    def why_not(cls, transform: Transform, options: Options) -> str | None:
+        if transform == "schedule" and options["line_search_fn"]:
+            return SEARCHES
+        return super().why_not(transform, options)
+
+    def _limits(self) -> tuple[int, int]:
+        """The most iterations and evaluations of this step, which ends within the run's budget."""
+        iterations, evaluations = self.options["max_iter"], _evaluation_budget(self.options)
+        left = self.oracle.rows_left / self.oracle.problem.n_samples
+        # The first evaluation is paid for already, and a search may go one past its limit.
+        if self.options["line_search_fn"]:
+            return iterations, int(min(evaluations, max(left, 1)))
+        return int(min(iterations, left + 1)), evaluations
 
     @classmethod
     def passes_per_step(cls, options: Options) -> float:
@@ -113,8 +130,8 @@ class LBFGS(_LimitedMemory[HistoryState]):
         self, state: HistoryState, here: Evaluation, rate: Number, evaluate: Evaluate
     ) -> None:
         options, direction, norm = self.options, state.direction, self.device.norm
-        least_change, iterations = options["tolerance_change"], options["max_iter"]
-        (loss, gradient), evaluations, budget = here, 1, _evaluation_budget(options)
+        least_change, (iterations, budget) = options["tolerance_change"], self._limits()
+        (loss, gradient), evaluations = here, 1
         for iteration in range(1, iterations + 1):
             if self._all_within(gradient, norm(gradient), options["tolerance_grad"]):
                 return
@@ -171,7 +188,8 @@ class TorchLBFGS(_LimitedMemory[TorchState], TorchOptimizer):
 
     def call_step(self, state: TorchState, here: Evaluation, evaluate: Evaluate) -> None:
         # Its first call of the closure comes before it moves, and so needs no new evaluation.
-        ready = [here]
+        ready, (group,) = [here], state.optimizer.param_groups
+        group["max_iter"], group["max_eval"] = self._limits()
 
         def closure() -> Any:
             return self.closure_result(state, ready.pop() if ready else evaluate(state.weights))

@@ -6,6 +6,7 @@ all step along `mean + (fresh − remembered)`, and differ only in their `Estima
 
 __lazy_modules__ = ["optsweep_core.kernels.epochs", "optsweep_core.kernels.lazy_epochs"]
 
+import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -14,11 +15,11 @@ import numpy as np
 
 from optsweep_core.kernels.epochs import row_steps
 from optsweep_core.kernels.lazy_epochs import lazy_steps
-from optsweep_core.linalg.arrays import Array, blocks
-from optsweep_core.optimizers.base import Schedule
+from optsweep_core.linalg.arrays import Array
+from optsweep_core.optimizers.base import Optimizer
 from optsweep_core.optimizers.state import State
+from optsweep_core.optimizers.transforms.schedules import Schedule
 from optsweep_core.problems.linear import LinearProblem
-from optsweep_core.problems.oracle import Oracle
 
 # Numbers of data between two chances to stop the run.
 STRETCH = 2**24
@@ -49,9 +50,11 @@ def _as_entries(problem: LinearProblem) -> tuple[Any, ...]:
 
 class RowSteps:
     def __init__(
-        self, oracle: Oracle, problem: LinearProblem, estimator: Estimator, size: int
+        self, optimizer: Optimizer[Any], problem: LinearProblem, estimator: Estimator, size: int
     ) -> None:
-        self._oracle, self._estimator, self._size = oracle, estimator, size
+        # A plain reference back to the optimizer would keep the data alive until a collection.
+        self._optimizer = weakref.proxy(optimizer)
+        self._oracle, self._estimator, self._size = optimizer.oracle, estimator, size
         self._zeros = np.zeros_like(problem.start)
         self.penalty = self._zeros if problem.penalty is None else problem.penalty
         self.outputs, x = problem.outputs, problem.x
@@ -65,13 +68,15 @@ class RowSteps:
             )
         # Each call of the lazy kernel ends with a pass over the weights, which its rows must repay.
         row_cost = max(x.size // x.shape[0], 1) * problem.outputs
-        self._stretch = size * max(1, max(STRETCH, 8 * len(problem.start)) // (size * row_cost))
+        self._most_batches = max(1, max(STRETCH, 8 * len(problem.start)) // (size * row_cost))
 
     @classmethod
-    def where_compiled(cls, oracle: Oracle, estimator: Estimator, size: int) -> Self | None:
-        problem = oracle.problem
+    def where_compiled(
+        cls, optimizer: Optimizer[Any], estimator: Estimator, size: int
+    ) -> Self | None:
+        problem = optimizer.oracle.problem
         if isinstance(problem, LinearProblem) and problem.is_compiled:
-            return cls(oracle, problem, estimator, size)
+            return cls(optimizer, problem, estimator, size)
         return None
 
     def take(
@@ -86,11 +91,15 @@ class RowSteps:
         size, readings = self._size, 2 if self._estimator.anchored else 1
         memory = np.zeros_like(self._zeros) if memory is None else memory
         mean = np.zeros_like(self._zeros) if mean is None else mean
-        for part in blocks(len(chosen), self._stretch):
-            rows = chosen[part]
+        while len(chosen):
+            most = min(self._most_batches, self._optimizer.updates_until_pause(state))
+            if self._oracle.rows_left < readings * len(chosen):
+                # If not even one batch can be paid for, charging for it ends the run.
+                most = min(most, max(self._oracle.rows_left // (readings * size), 1))
+            rows, chosen = chosen[: int(most) * size], chosen[int(most) * size :]
             batches = -(-len(rows) // size)
             self._oracle.charge_batches(readings * len(rows), readings * batches)
             numbers = np.arange(state.updates, state.updates + batches)
             rates = np.array(schedule(numbers), np.float64, ndmin=1)
             self._kernel(rates, size, rows, state.weights, memory, mean)
-            state.updates += batches
+            self._optimizer.count_updates(state, batches)

@@ -15,11 +15,12 @@ from optsweep_core.domain.specs.grid import Method
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.inverse import Inverse
 from optsweep_core.models.base import Model
-from optsweep_core.optimizers.base import Evaluate, Options, RunSettings, RunSize, UpdateRule
+from optsweep_core.optimizers.base import Options, RunSettings, RunSize, Transform, UpdateRule
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants
+from optsweep_core.optimizers.work import Evaluate
 from optsweep_core.problems.base import Evaluation
-from optsweep_core.problems.line_search import LineSearch, Trial
+from optsweep_core.problems.line_search import SEARCHES, LineSearch, Trial
 from optsweep_core.problems.oracle import Oracle
 
 _described = partial(OptimizerInfo, memory="O(d²)", default_lr=1.0, batches="never", tuned=True)
@@ -27,6 +28,13 @@ _described = partial(OptimizerInfo, memory="O(d²)", default_lr=1.0, batches="ne
 
 class _SecondOrder[S: State](UpdateRule[S]):
     keeps_to_host = True
+    fixed_cost = False
+
+    @classmethod
+    def why_not(cls, transform: Transform, options: Options) -> str | None:
+        if transform == "schedule" and options["line_search"]:
+            return SEARCHES
+        return super().why_not(transform, options)
 
     @abstractmethod
     def _search(self, search: LineSearch, rate: float) -> Trial: ...

@@ -22,6 +22,8 @@ class State:
     """How many updates have been made, which is also what a schedule goes by."""
     sampler: np.random.Generator | None = field(default=None, kw_only=True)
     """Draws the batches, if there are any."""
+    average: Vector = field(default=None, kw_only=True)
+    """Of the points so far, if the recipe scores one."""
 
     def snapshot(self) -> dict[str, Any]:
         """A copy in plain containers, arrays and numbers, from which the run can go on exactly."""
@@ -35,7 +37,7 @@ class State:
         self._restore_shared_fields(saved)
 
     def size_in_bytes(self) -> int:
-        """What the method holds between steps, beside the weights."""
+        """What the method holds between steps, beside the weights and their average."""
         return sum(int(getattr(value, "nbytes", 0)) for value in self._own_fields().values())
 
     def _own_fields(self) -> dict[str, Any]:
@@ -44,9 +46,11 @@ class State:
 
     def _shared_fields(self) -> dict[str, Any]:
         sampler = self.sampler and self.sampler.bit_generator.state
-        return {"weights": copy.deepcopy(self.weights), "updates": self.updates, "sampler": sampler}
+        points = copy.deepcopy({"weights": self.weights, "average": self.average})
+        return points | {"updates": self.updates, "sampler": sampler}
 
     def _restore_shared_fields(self, saved: dict[str, Any]) -> None:
         self.weights[...], self.updates = saved["weights"], saved["updates"]
+        self.average = copy.deepcopy(saved["average"])
         if self.sampler is not None:
             self.sampler.bit_generator.state = saved["sampler"]

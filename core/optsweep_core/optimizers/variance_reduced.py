@@ -19,10 +19,12 @@ from optsweep_core.domain.specs.grid import Method
 from optsweep_core.domain.values import Rule
 from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.models.base import Model
-from optsweep_core.optimizers.base import Optimizer, Options, RunSettings, RunSize, Schedule
+from optsweep_core.optimizers.base import Optimizer, Options, RunSettings, RunSize, Transform
 from optsweep_core.optimizers.row_steps import Estimator, RowSteps
 from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants
+from optsweep_core.optimizers.transforms.schedules import Schedule
+from optsweep_core.optimizers.work import StepPlan
 from optsweep_core.problems.base import Evaluation
 from optsweep_core.problems.oracle import Oracle
 
@@ -80,7 +82,7 @@ class _VarianceReduced(Optimizer[MemoryState]):
         super().__init__(oracle, settings)
         assert settings.batch_size is not None
         self._n, self._size = oracle.problem.n_samples, settings.batch_size
-        self._row_steps = RowSteps.where_compiled(oracle, self.estimator, self._size)
+        self._row_steps = RowSteps.where_compiled(self, self.estimator, self._size)
         self.uses_evaluation = self.estimator.anchored
 
     def initial_state(self, weights: Array, rate: Number) -> MemoryState:
@@ -94,7 +96,7 @@ class _VarianceReduced(Optimizer[MemoryState]):
         return MemoryState(weights, np.zeros(shape, weights.dtype), np.zeros_like(weights))
 
     def step(self, state: MemoryState, here: Evaluation, schedule: Schedule) -> None:
-        self._take_rows(state, self._n, schedule)
+        self._take_rows(state, self.step_plan().rows, schedule)
 
     def _take_rows(self, state: MemoryState, count: int, schedule: Schedule) -> None:
         """Draw so many rows, and make an update for each batch of them."""
@@ -105,11 +107,9 @@ class _VarianceReduced(Optimizer[MemoryState]):
                 self._row_steps.take(state, chosen, schedule, state.memory, state.mean)
                 continue
             for batch in blocks(len(chosen), self._size):
-                if batch.start and batch.stop - batch.start < self.oracle.problem.smallest_batch:
-                    break  # Batch norm cannot take a last row alone.
                 direction = self._direction(state, chosen[batch])
                 state.weights -= schedule(state.updates) * direction
-                state.updates += 1
+                self.count_updates(state)
 
     def _direction(self, state: MemoryState, batch: Array) -> Array:
         """mean + (fresh − remembered), where each row counts 1/size even in a short batch."""
@@ -186,13 +186,24 @@ class SVRG(_VarianceReduced):
     def passes_per_step(cls, options: Options) -> float:
         return 1 + 2 * float(options["inner_epochs"])
 
+    @classmethod
+    def why_not(cls, transform: Transform, options: Options) -> str | None:
+        if transform == "schedule" and options["anchor"] == "random":
+            return "with a random anchor, its count of updates is not known beforehand"
+        return super().why_not(transform, options)
+
+    def step_plan(self) -> StepPlan:
+        rows = max(1, round(self.options["inner_epochs"] * self._n))
+        inner = StepPlan.of(rows, self._size, self.oracle.problem.smallest_batch)
+        return inner._replace(readings=2, first_rows=self._n)
+
     def step(self, state: MemoryState, here: Evaluation, schedule: Schedule) -> None:
         assert state.sampler is not None
         state.memory[:], state.mean[:] = state.weights, here[1]
         if self._row_steps is not None:
             # The kernel adds the penalty's exact gradient by itself.
             state.mean -= self._row_steps.penalty * state.memory
-        count = max(1, round(self.options["inner_epochs"] * self._n))
+        count = self.step_plan().rows
         if self.options["anchor"] == "random":
             # Iterates after the chosen one would be thrown away, so they are never made.
             count = min(count, self._size * int(state.sampler.integers(count) // self._size + 1))

@@ -8,7 +8,9 @@ from typing import Any
 
 from optsweep_core.domain.components import ComponentInfo
 from optsweep_core.domain.errors import Invalid, nearest, shown
+from optsweep_core.domain.specs.factors import RECIPE_FACTORS
 from optsweep_core.domain.specs.levels import Levels, parse_levels
+from optsweep_core.domain.text.labels import listed
 from optsweep_core.domain.values import Rule, Scalar, squeezed
 
 # Words from other tools that no spelling distance would lead to ours.
@@ -20,6 +22,11 @@ SYNONYMS = {
     "iterations": "steps",
     "kappa": "condition_number",
     "tol": "tolerance",
+    "scheduler": "lr_schedule",
+    "lrscheduler": "lr_schedule",
+    "maxgradnorm": "clip_norm",
+    "gradclip": "clip_norm",
+    "budget": "passes",
 }
 
 
@@ -28,18 +35,14 @@ class Entry[Info: ComponentInfo]:
     info: Info
     given: dict[str, Levels]
     """What the entry itself says."""
-    levels: dict[str, Levels]
-    """The same, with defaults and with the factors that it takes from the rest of the spec."""
+    options: dict[str, Levels]
+    """Every option, be it given, left to its default or, like a network's width, inherited."""
+    factors: dict[str, Levels]
+    """Those that an entry may set for itself, and otherwise takes from the rest of the spec."""
 
     @property
     def size(self) -> int:
-        return math.prod(levels.size for levels in self.levels.values())
-
-    def points(self, names: Iterable[str]) -> Iterator[dict[str, Scalar]]:
-        """Every combination of the values of these options or factors."""
-        values = {name: self.levels[name].values() for name in names}
-        for point in itertools.product(*values.values()):
-            yield dict(zip(values, point, strict=True))
+        return math.prod(levels.size for levels in (*self.options.values(), *self.factors.values()))
 
     def document(self) -> Any:
         given = {name: levels.document() for name, levels in self.given.items()}
@@ -68,12 +71,25 @@ def parse_entry[Info: ComponentInfo](
     inherited: Mapping[str, tuple[Rule, Levels]],
 ) -> Entry[Info]:
     """`inherited` has the spec's own factors that apply unless the entry sets them."""
-    rules = info.options | {name: rule for name, (rule, _) in inherited.items()}
+    # A plug-in's own option, such as `warmup`, keeps its meaning in that plug-in's entry.
+    factor_names = [n for n in inherited if n not in info.options or n in RECIPE_FACTORS]
+    rules = info.options | {n: rule for n, (rule, _) in inherited.items() if n not in info.options}
+    rules |= {n: rule for n, (rule, _) in inherited.items() if n not in factor_names}
     refuse_unknown(keys, list(rules), info.name, f"{factor}.")
     given = {key: parse_levels(keys[key], rules[key], f"{factor}.{key}") for key in keys}
-    defaults = {name: Levels((rule.default,)) for name, rule in info.options.items()}
-    defaults |= {name: levels for name, (_, levels) in inherited.items()}
-    return Entry(info, given, defaults | given)
+    options = {name: Levels((rule.default,)) for name, rule in info.options.items()}
+    factors: dict[str, Levels] = {}
+    for name, (_, levels) in inherited.items():
+        (factors if name in factor_names else options)[name] = levels
+    for name, levels in given.items():
+        (options if name in options else factors)[name] = levels
+    return Entry(info, given, options, factors)
+
+
+def points(levels: Mapping[str, Levels]) -> Iterator[dict[str, Scalar]]:
+    """Every combination of the values of these options or factors."""
+    for point in itertools.product(*(one.values() for one in levels.values())):
+        yield dict(zip(levels, point, strict=True))
 
 
 def known_name(name: object, known: Iterable[str], field: str) -> str:
@@ -90,4 +106,7 @@ def refuse_unknown(keys: Iterable[Any], known: list[str], holder: str, prefix: s
     for key in keys:
         if key not in known:
             fix = nearest(SYNONYMS.get(squeezed(str(key)), key), known)
+            members = [name for name in known if key in (name[:-1], f"{name[:-1]}s")]
+            if members[1:] and all(name[-1].isdigit() for name in members):
+                fix = f"Give its members apart, as {listed(members)}"
             raise Invalid(f"{holder} has no such key", field=f"{prefix}{str(key)[:60]}", fix=fix)

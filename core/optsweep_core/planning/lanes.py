@@ -10,7 +10,7 @@ from optsweep_core.domain.limits import size_text
 from optsweep_core.domain.options import field_names
 from optsweep_core.domain.runs.scheduling import Lane
 from optsweep_core.domain.service.datasets import Dataset
-from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice
+from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice, most_steps
 from optsweep_core.models import model_facts
 from optsweep_core.optimizers import optimizer_facts
 from optsweep_core.planning.memory import DataShape, TableShape, estimate_bytes
@@ -53,7 +53,7 @@ class Round:
         known: dict[tuple[Any, ...], int] = {}
         numbers = []
         for method in grid.methods:
-            if (key := (method.optimizer, method.steps, method.batch_size)) not in known:
+            if (key := (method.optimizer, most_steps(method), method.batch_size)) not in known:
                 known[key] = self._place(self._need(grid, shape, model, method))
             numbers.append(known[key])
         return numbers
@@ -72,7 +72,7 @@ class Round:
             model_facts(model_info).with_options(model.model_options),
             optimizer_facts(info),
             method.optimizer_options,
-            method.steps,
+            most_steps(method),
             method.batch_size,
         )
         if need > (most := self._slot_bytes[shape.device]):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from optsweep_core.datasets.synthetic import redraws_rotation
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.domain.specs.grid import most_steps
 from optsweep_core.linalg.arrays import block_rows
 from optsweep_core.linalg.reflections import REDRAWN_PANEL
 from optsweep_core.models.base import Model, Size
@@ -74,7 +75,7 @@ def run_bytes(
         model.with_options(factors.model_options),
         optimizer,
         factors.optimizer_options,
-        factors.steps,
+        most_steps(factors),
         factors.batch_size,
     )
 

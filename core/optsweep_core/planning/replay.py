@@ -28,7 +28,7 @@ def problem_rows(
     rows = model.rows(data, factors.dtype)
     arrays = {"X": rows.x, "y": rows.y}
     if not kind.runs_users_code:
-        arrays["w0"] = model.start(data, instance.options)
+        arrays["w0"] = model.start(data, instance.options) * factors.init_scale
     for split, part in data.held_out.items():
         rows = model.rows(part, factors.dtype)
         arrays |= {f"X_{split}": rows.x, f"y_{split}": rows.y}

@@ -19,7 +19,7 @@ from optsweep_core.domain.specs.factors import (
     SYNTHETIC_FACTORS,
     Controls,
 )
-from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice
+from optsweep_core.domain.specs.grid import Grid, ModelChoice
 from optsweep_core.domain.specs.levels import Levels, parse_levels
 from optsweep_core.domain.values import Rule
 from optsweep_core.metrics import METRICS
@@ -30,9 +30,11 @@ from optsweep_core.planning.entries import (
     known_name,
     named_entries,
     parse_entry,
+    points,
     refuse_unknown,
 )
-from optsweep_core.planning.pairings import check_pairings
+from optsweep_core.planning.methods import methods_of, with_one_budget
+from optsweep_core.planning.pairings import check_pairings, check_records
 from optsweep_core.search import SEARCHES
 from optsweep_core.search.base import Search
 from optsweep_core.search.grid import GridSearch
@@ -88,13 +90,14 @@ def parse_spec(
     grid = Grid(
         levels={name: levels[name].values() for name in SHARED_FACTORS},
         models=tuple(_model_choices(models)),
-        methods=tuple(_methods(optimizers)),
+        methods=tuple(methods_of(optimizers, document)),
         optimizers={entry.info.name: entry.info for entry in optimizers},
         model_infos={entry.info.name: entry.info for entry in models},
     )
     if (most := search.most_runs(grid)) > limits.max_runs:
         raise _too_many(most, "search", limits)
     check_pairings(grid)
+    check_records(grid, controls, limits)
 
     clean = {name: value.document() for name, value in given.items()}
     clean |= controls.model_dump(mode="json") | {"search": {"kind": search.name, **vars(search)}}
@@ -108,6 +111,7 @@ def _limited_rules(limits: Limits) -> dict[str, Rule]:
         "n_samples": limits.max_samples,
         "n_features": limits.max_features,
         "steps": limits.max_steps,
+        "passes": limits.max_steps,
     }
     return FACTORS | {name: FACTORS[name].model_copy(update={"le": caps[name]}) for name in caps}
 
@@ -121,6 +125,9 @@ def _controls(document: Mapping[str, Any]) -> Controls:
     listed = document.get("record", [])
     names = listed if isinstance(listed, list) else [listed]
     values["record"] = sorted({known_name(name, METRICS, "record") for name in names})
+    if (every := values["record_every"] or 1) > 1 and every != int(every):
+        fix = "Give a whole number of steps, or a share of an epoch such as 0.25"
+        raise Invalid(f"{every:g} is not allowed", field="record_every", fix=fix)
     return Controls.model_validate(values)
 
 
@@ -195,10 +202,12 @@ def _optimizer_entries(
     catalog |= {
         info.name: info
         for info in plugins
-        if isinstance(info, OptimizerInfo) and info.name not in catalog
+        if isinstance(info, OptimizerInfo)
+        if info.name not in OPTIMIZERS or OPTIMIZERS[info.name].replaceable
     }
     found = named_entries("optimizer", document.get("optimizer", []), catalog)
-    return [parse_entry("optimizer", info, keys, steps) for info, keys in found]
+    entries = (parse_entry("optimizer", info, keys, steps) for info, keys in found)
+    return [with_one_budget(entry, document) for entry in entries]
 
 
 def _model_choices(entries: list[Entry[ModelInfo]]) -> Iterator[ModelChoice]:
@@ -206,7 +215,7 @@ def _model_choices(entries: list[Entry[ModelInfo]]) -> Iterator[ModelChoice]:
     seen = set()
     for entry in entries:
         info = entry.info
-        for options in entry.points(info.options):
+        for options in points(entry.options):
             if (key := (info.name, *options.values())) not in seen:
                 seen.add(key)
                 label = info.label({name: options[name] for name in entry.given})
@@ -214,18 +223,6 @@ def _model_choices(entries: list[Entry[ModelInfo]]) -> Iterator[ModelChoice]:
                     options[n] if info.takes_network_factors else None for n in NETWORK_FACTORS
                 )
                 yield ModelChoice._make((label, *shape, info.name, options))
-
-
-def _methods(entries: list[Entry[OptimizerInfo]]) -> Iterator[Method]:
-    seen = set()
-    for entry in entries:
-        info, steps = entry.info, [tuple(step.values()) for step in entry.points(STEP_FACTORS)]
-        for options in entry.points(info.options):
-            label = info.label(options)
-            for step in steps:
-                if (key := (label, *step)) not in seen:
-                    seen.add(key)
-                    yield Method._make((*key, info.name, options))
 
 
 def _check_size(

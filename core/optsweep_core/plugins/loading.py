@@ -4,12 +4,11 @@ An optimizer is a subclass of `torch.optim.Optimizer`, and a model is a function
 `optsweep.model` has marked. Torch is imported only once a plug-in needs it.
 """
 
-__lazy_modules__ = ["torch.optim", "optsweep_core.plugins.optimizer"]
+__lazy_modules__ = ["optsweep_core.plugins.optimizer"]
 
 import hashlib
 import importlib.util
 import inspect
-import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,24 +17,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import structlog
-from torch.optim import Optimizer
 
 from optsweep_core.domain.authoring import MARK
 from optsweep_core.domain.components import ComponentInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid, shown
-from optsweep_core.domain.options import rule_for
-from optsweep_core.domain.specs.factors import STEP_FACTORS
-from optsweep_core.domain.values import WORD, Rule, squeezed
+from optsweep_core.domain.values import WORD, squeezed
 from optsweep_core.models import MODELS
 from optsweep_core.models.from_function import describe_function, described_model, has_row_gradients
 from optsweep_core.optimizers import OPTIMIZERS
-from optsweep_core.optimizers.torch_adapter import constructor_parameters, member_names
+from optsweep_core.plugins.conventions import conventions_of, is_optimizer
+from optsweep_core.plugins.description import describe_optimizer, snake_case
 from optsweep_core.plugins.local_imports import SourceOnlyLoader, import_local_modules_from_source
 from optsweep_core.plugins.optimizer import PluginOptimizer
 from optsweep_core.plugins.sources import fingerprint
 
 OPTIMIZER_GROUP, MODEL_GROUP = ENTRY_POINTS = "optsweep.optimizers", "optsweep.models"
-RULE_TYPES: dict[type, Any] = {bool: "bool", int: "any", float: "float", str: "word"}
 
 log = structlog.get_logger()
 
@@ -107,19 +103,18 @@ def _from_file(path: Path) -> Iterator[Plugin]:
         if inspect.isroutine(value) and hasattr(value, MARK)
     }
     # A file that has not loaded torch has no optimizer.
+    found = {v: label for label, v in public.items() if "torch" in sys.modules and is_optimizer(v)}
+    # Torch's own classes are offered already, as built-in optimizers.
     kinds = {
-        value: label
-        for label, value in public.items()
-        if "torch" in sys.modules and inspect.isclass(value) and issubclass(value, Optimizer)
-        if not (value.__module__.startswith("torch.") or inspect.isabstract(value))
+        kind: label for kind, label in found.items() if not kind.__module__.startswith("torch.")
     }
+    is_built_in = any(kind.__name__ not in ("Optimizer", "SparseAdam") for kind in found)
     chosen = [kind for kind in kinds if kind.__module__ == name] or list(kinds)
-    if not chosen and not models:
+    if not (chosen or models or is_built_in):
         cause = f"{path.name} has no subclass of torch.optim.Optimizer, and no @optsweep.model"
         raise Invalid(cause, field="plugin", fix="Define or import one")
     for kind in chosen:
-        label = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kinds[kind]).lower()
-        yield _optimizer(label, kind, name, kind.__qualname__)
+        yield _optimizer(snake_case(kinds[kind]), kind, name, kind.__qualname__)
     for function, label in models.items():
         yield _model(label, function, name, function.__qualname__)
 
@@ -127,7 +122,9 @@ def _from_file(path: Path) -> Iterator[Plugin]:
 def _check_name(name: str, built_in: Iterable[str], noun: str) -> None:
     if not WORD.fullmatch(name) or squeezed(name) in map(squeezed, built_in):
         cause = f"the name {shown(name)} is built in, or is not a plain word"
-        raise Invalid(cause, field="plugin", fix=f"Give the {noun} another name")
+        raise Invalid(
+            cause, field="plugin", fix=f"Give the {noun} another name, or import it `as` one"
+        )
 
 
 def _model(name: str, function: Any, module: str, release: str) -> Plugin:
@@ -145,30 +142,13 @@ def _model(name: str, function: Any, module: str, release: str) -> Plugin:
 
 def _optimizer(name: str, kind: Any, module: str, release: str) -> Plugin:
     """`module` is the one that offers the class. `release` is anything else that identifies it."""
-    if not issubclass(kind, Optimizer):
+    if not is_optimizer(kind):
         raise Invalid(f"{shown(name)} is no torch.optim.Optimizer", field="plugin")
-    _check_name(name, OPTIMIZERS, "optimizer")
-    source = fingerprint([module, *(base.__module__ for base in kind.__mro__)], release)
-    defaults = {name: value.default for name, value in constructor_parameters(kind).items()}
-    rate = defaults.get("lr")
-    options: dict[str, Rule | None] = {}
-    for argument, default in defaults.items():
-        if isinstance(default, tuple):
-            rules = [rule_for(member, RULE_TYPES) for member in default]
-            if all(rules):
-                options |= dict(zip(member_names(argument, len(rules)), rules, strict=True))
-        elif argument not in ("name", *STEP_FACTORS):
-            options[argument] = rule_for(default, RULE_TYPES)
-    info = OptimizerInfo(
-        name=name,
-        family="plug-in",
-        description=(kind.__doc__ or "").strip().partition("\n")[0][:200],
-        memory="see state_bytes",
-        cost_per_step="1 pass, and 1 for each further call of the closure",
-        options={option: rule for option, rule in options.items() if rule},
-        plugin=True,
-        default_lr=rate if isinstance(rate, int | float) and 0 < rate < float("inf") else None,
-        never_reused=source.doubt,
+    _check_name(
+        name, (one for one, ours in OPTIMIZERS.items() if not ours.replaceable), "optimizer"
     )
-    adapter = type(kind.__name__, (PluginOptimizer,), {"info": info, "users_class": kind})
-    return Plugin(info, adapter, source.digest)
+    source = fingerprint([module, *(base.__module__ for base in kind.__mro__)], release)
+    wants = conventions_of(kind)
+    info = describe_optimizer(name, kind, wants).model_copy(update={"never_reused": source.doubt})
+    own = {"info": info, "users_class": kind, "conventions": wants}
+    return Plugin(info, type(kind.__name__, (PluginOptimizer,), own), source.digest)

@@ -8,53 +8,45 @@ import inspect
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
 
 from optsweep_core.datasets.streams import Stream
 from optsweep_core.devices.base import Number, Vector
-from optsweep_core.optimizers.base import Evaluate
-from optsweep_core.optimizers.torch_adapter import TorchOptimizer, TorchState
+from optsweep_core.optimizers.base import RunSettings
+from optsweep_core.optimizers.muon import as_matrices
+from optsweep_core.optimizers.torch_adapter import (
+    Parameters,
+    TorchOptimizer,
+    TorchState,
+    member_names,
+)
+from optsweep_core.optimizers.work import Evaluate
+from optsweep_core.plugins.building import build
+from optsweep_core.plugins.conventions import ROWS, UPDATES, Conventions
+from optsweep_core.plugins.gradients import WatchedGradient, with_graph
 from optsweep_core.problems.base import Evaluation
-
-# What learns nothing of a gradient's values: its description, and the work of `zero_grad`.
-BLIND = {
-    *("shape", "size", "ndim", "dim", "numel", "dtype", "device", "is_sparse", "is_complex"),
-    *("zeros_like", "grad_fn", "detach_", "requires_grad_", "zero_", "_foreach_zero_"),
-}
-
-
-class WatchedGradient(torch.Tensor):
-    """A gradient that reports when its values are first used."""
-
-    on_use: Callable[[], None]
-
-    @classmethod
-    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
-        if name not in BLIND:
-            for value in tree_leaves((args, kwargs)):
-                if isinstance(value, cls):
-                    value.on_use()
-        with torch._C.DisableTorchFunctionSubclass():
-            return func(*args, **kwargs)
+from optsweep_core.problems.oracle import Oracle
 
 
 @dataclass
 class PluginState(TorchState):
     """A plug-in may draw from the global generators, so they are part of its state."""
 
+    calls_closure: bool = False
+    """Whether its last step did."""
+
     def snapshot(self) -> dict[str, Any]:
         on_gpu = torch.cuda.get_rng_state() if self.parameters[0].is_cuda else None
         generators = torch.get_rng_state(), on_gpu, np.random.get_state(), random.getstate()
-        return super().snapshot() | {"generators": generators}
+        return super().snapshot() | {"generators": generators, "calls_closure": self.calls_closure}
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
+        self.calls_closure = saved["calls_closure"]
         on_cpu, on_gpu, numpys, pythons = saved["generators"]
         torch.set_rng_state(on_cpu)
         if on_gpu is not None:
@@ -67,11 +59,43 @@ class PluginOptimizer(TorchOptimizer):
     """`plugins.loading` makes a subclass of this for each class of a user's."""
 
     users_class: ClassVar[Any]
-    evaluates_by_itself = True
+    conventions: ClassVar[Conventions]
+    evaluates_by_itself = treats_tensors_apart = True
+    fixed_cost = False
 
     @classmethod
     def torch_class(cls) -> Any:
         return cls.users_class
+
+    def __init__(self, oracle: Oracle, settings: RunSettings) -> None:
+        super().__init__(oracle, settings)
+        if self.conventions.takes_only_matrices:
+            self.tensors = as_matrices(self.tensors)
+        # A schedule-free method takes gradients at one point in train mode, and its answer is
+        # another, which it puts in the parameters in eval mode.
+        self.shares_record &= not self.info.averages
+
+    def build(self, parameters: Parameters, rate: float) -> list[Any]:
+        has_batch_norm = self.oracle.problem.smallest_batch > 1
+        given = self.users_class, self.conventions, self._arguments()
+        return build(*given, self.tensors, parameters, rate, has_batch_norm)
+
+    def _arguments(self) -> dict[str, Any]:
+        """The options that are off their defaults, and the sizes of the run that it must know."""
+        rules, defaults = self.info.options, self.conventions.defaults
+        changed = {name for name, value in self.options.items() if value != rules[name].default}
+        arguments = {name: self.options[name] for name in changed}
+        sizes = dict.fromkeys(UPDATES, self.total_updates())
+        sizes |= dict.fromkeys(ROWS, self.oracle.problem.n_samples)
+        for name, default in defaults.items():
+            if default is inspect.Parameter.empty and name in sizes:
+                arguments.setdefault(name, sizes[name])
+            elif isinstance(default, tuple) and changed & set(
+                members := member_names(name, len(default))
+            ):
+                arguments = {key: value for key, value in arguments.items() if key not in members}
+                arguments[name] = tuple(self.options[member] for member in members)
+        return arguments
 
     def initial_state(self, weights: Vector, rate: Number) -> PluginState:
         # Some optimizers draw from the global generators, but no result may depend on order.
@@ -83,16 +107,21 @@ class PluginOptimizer(TorchOptimizer):
                 reseed(seed)
         state = PluginState(**vars(super().initial_state(weights, rate)))
         self._flat, self._views = torch.as_tensor(weights), self.split(weights)
-        self._takes_closure = bool(inspect.signature(state.optimizer.step).parameters)
-        # A schedule-free method takes gradients at one point in train mode, and its answer is
-        # another, which it puts in the parameters in eval mode.
-        self._has_modes = callable(getattr(state.optimizer, "eval", None))
+        takes = inspect.signature(state.optimizer.step).parameters
+        self._takes_closure = bool(takes.keys() - {"loss"}) and (
+            "closure" in takes or "loss" not in takes
+        )
+        self._takes_loss = "loss" in takes and (
+            takes["loss"].default is inspect.Parameter.empty or not self._takes_closure
+        )
+        self._closure_by_name = "closure" in takes
         self._call_if_present(state, "train")
         return state
 
     def scored_point(self, state: TorchState) -> Vector:
-        if not self._has_modes:
-            return state.weights
+        # Before their first step, some have nothing to put there.
+        if not (self.info.averages and state.updates):
+            return super().scored_point(state)
         training_point = self._flat.clone()
         self._call_if_present(state, "eval")
         scored = self.device.xp.asarray(state.weights, copy=True)
@@ -102,54 +131,111 @@ class PluginOptimizer(TorchOptimizer):
         return scored
 
     def call_step(self, state: TorchState, here: Evaluation, evaluate: Evaluate) -> None:
+        assert isinstance(state, PluginState)
         oracle = self.oracle
         # Whether `here`, which was made for the trace, is also what this update needs.
-        recorded = self.settings.batch_size is None and not (
-            self._has_modes or oracle.problem.has_modes
-        )
-        if not self._takes_closure:
+        recorded = self.settings.batch_size is None and self.shares_record
+        if self.conventions.wants_graph:
+            self._step_with_graph(state, evaluate)
+        elif self._takes_loss or not self._takes_closure:
             if recorded:
                 oracle.charge_record()
-            self.set_gradients(state, self.gradients(here if recorded else evaluate(state.weights)))
-            state.optimizer.step()
+            evaluation = here if recorded else evaluate(state.weights)
+            again = partial(self.closure_result, state, evaluation)
+            self._step(
+                state, self._closure(state, again, self._evaluator(state, evaluate)), again()
+            )
         elif recorded:
-            self._step_with_closure(state, here, oracle.charge_record, evaluate)
+            self._step_on_offer(state, here, oracle.charge_record, evaluate)
+        elif state.calls_closure:
+            self._step_on_offer(state, None, None, evaluate)
         else:
             offered, cost = oracle.evaluate_uncounted(lambda: evaluate(state.weights))
-            self._step_with_closure(state, offered, lambda: oracle.charge(cost), evaluate)
+            self._step_on_offer(state, offered, lambda: oracle.charge(cost), evaluate)
+        for other in state.optimizers[1:]:
+            other.step()
         self._collect(state)
 
-    def _step_with_closure(
-        self, state: TorchState, offered: Evaluation, charge: Callable[[], None], evaluate: Evaluate
-    ) -> None:
-        """`offered` is the evaluation at the weights. The closure's first call gives it again if
-        they have not moved, so a method pays for one evaluation in either style."""
-        start, calls = self._flat.clone(), 0
-        watched = [part.as_subclass(WatchedGradient) for part in self.gradients(offered)]
+    def _step(self, state: PluginState, closure: Callable[[], Any], loss: Any = None) -> None:
+        named = {"loss": loss} if self._takes_loss else {}
+        state.calls_closure = False
+        if self._closure_by_name:
+            state.optimizer.step(closure=closure, **named)
+        else:
+            state.optimizer.step(*[closure] * self._takes_closure, **named)
 
-        def charge_once() -> None:
-            if watched:
-                charge()
-            while watched:
-                watched.pop().__class__ = torch.Tensor  # type: ignore[assignment]
+    def _evaluator(self, state: PluginState, evaluate: Evaluate) -> Callable[[], Any]:
+        return lambda: self.closure_result(state, evaluate(state.weights))
+
+    def _closure(
+        self, state: PluginState, again: Callable[[], Any], afresh: Callable[[], Any]
+    ) -> Callable[[], Any]:
+        """Its first call gives the evaluation at the weights `again` if they have not moved, so a
+        method pays for one evaluation whether it reads the gradients or calls the closure."""
+        start = self._flat.clone() if self._takes_closure else self._flat
 
         def closure() -> Any:
-            nonlocal calls
-            calls += 1
+            is_first, state.calls_closure = not state.calls_closure, True
             self._collect(state)
-            if calls == 1 and torch.equal(start, self._flat):
-                charge_once()
-                return self.closure_result(state, offered)
-            return self.closure_result(state, evaluate(state.weights))
+            return again() if is_first and torch.equal(start, self._flat) else afresh()
+
+        return closure
+
+    def _step_on_offer(
+        self,
+        state: PluginState,
+        offered: Evaluation | None,
+        charge: Callable[[], None] | None,
+        evaluate: Evaluate,
+    ) -> None:
+        """The evaluation at the weights is paid for once it is used. If none is `offered`, it is
+        only made then, so that a method that never wants it draws no dropout for it."""
+        start = None if offered else self.device.xp.asarray(state.weights, copy=True)
+        parts = self.gradients(offered) if offered else [torch.zeros_like(v) for v in self._views]
+        watched = [part.as_subclass(WatchedGradient) for part in parts]
+
+        def use() -> Evaluation:
+            nonlocal offered, charge
+            while watched:
+                watched.pop().__class__ = torch.Tensor  # type: ignore[assignment]
+            if offered is None:
+                offered = evaluate(start)
+                for part, found in zip(parts, self.split(offered[1]), strict=True):
+                    part.copy_(found)
+            elif charge is not None:
+                charge()
+                charge = None
+            return offered
 
         for part in watched:
-            part.on_use = charge_once
+            part.on_use = use
         with torch._C.DisableTorchFunctionSubclass():
             self.set_gradients(state, watched)
-        state.optimizer.step(closure)
+        afresh = self._evaluator(state, evaluate)
+        self._step(state, self._closure(state, lambda: self.closure_result(state, use()), afresh))
         # Compiled code can read a tensor unseen, so a step that asked for no other has used this.
-        if not calls:
-            charge_once()
+        if not state.calls_closure:
+            use()
+
+    def _step_with_graph(self, state: PluginState, evaluate: Evaluate) -> None:
+        def setter() -> Callable[[], Any]:
+            """Evaluates, and gives what sets those gradients and returns that loss."""
+            evaluation, product = evaluate.with_hessian(state.weights)
+
+            def set_them() -> Any:
+                loss = self.closure_result(state, evaluation)
+                parts = with_graph(
+                    self.gradients(evaluation),
+                    state.parameters,
+                    lambda vector: self.split(product(self.joined(vector))),
+                )
+                self.set_gradients(state, parts)
+                return loss
+
+            return set_them
+
+        again = setter()
+        self._step(state, self._closure(state, again, lambda: setter()()), again())
 
     def gradients(self, evaluation: Evaluation) -> list[torch.Tensor]:
         """Copies, since a plug-in may work on its gradients in place."""

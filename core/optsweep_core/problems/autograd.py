@@ -6,7 +6,7 @@ parameter is left alone, and a shared one is there once.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -18,19 +18,20 @@ from optsweep_core.devices.base import Device, Number, Vector
 from optsweep_core.domain.authoring import Problem
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.linalg.arrays import Array
-from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.base import Evaluation, HessianProduct, TensorInfo
 from optsweep_core.problems.probing import probed_smoothness
+from optsweep_core.problems.torch_modules import (
+    has_batch_norm,
+    recording,
+    trained_tensors,
+    twice_differentiable,
+)
 from optsweep_core.problems.torch_rows import TorchRows
 from optsweep_core.problems.torch_trial import try_out
-from optsweep_core.problems.users_code import UsersProblem, unchanged_generators
+from optsweep_core.problems.users_code import UsersProblem
 
 PROBED_ROWS, TRIAL_ROWS = 8, 2
 Batch = tuple[Any, ...]
-
-
-def has_batch_norm(module: nn.Module | None) -> bool:
-    layers = module.modules() if module is not None else ()
-    return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in layers)
 
 
 class AutogradProblem(UsersProblem):
@@ -76,8 +77,10 @@ class AutogradProblem(UsersProblem):
         for rows in splits.values():
             rows.needs_copies = found.changes_input
 
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [tuple(one.shape) for one in self._parameters]
+    def tensors(self) -> list[TensorInfo]:
+        if self._module is not None:
+            return trained_tensors(self._module)
+        return [TensorInfo("weight", tuple(self._subject.shape), hidden=self._subject.ndim > 1)]
 
     def first_weights(self) -> Vector:
         """No copy is needed, since this problem serves a single run."""
@@ -93,6 +96,53 @@ class AutogradProblem(UsersProblem):
     def evaluate_for_trace(self, weights: Vector) -> Evaluation:
         with self._recording():
             return self._evaluate(weights, self._batches(self._train))
+
+    def hessian_at(self, weights: Vector, chosen: Vector = None, size: int = 1) -> HessianProduct:
+        """Each product builds its graphs afresh, so that memory holds one batch's at a time."""
+
+        def product(vector: Vector) -> Vector:
+            with self._recording():
+                parts = (self._with_graph(weights, *part) for part in self._batches(self._train))
+                return sum(of_batch(vector) for _, of_batch in parts)
+
+        return product
+
+    def evaluate_with_hessian(
+        self, weights: Vector, chosen: Vector, size: int
+    ) -> tuple[Evaluation, HessianProduct]:
+        """Both come from one graph, and so see the same dropout."""
+        if chosen is None:
+            return self._with_graph(weights, 1.0, self._batch(slice(None)))
+        batch = self._batch(torch.as_tensor(chosen, device=self._place))
+        return self._with_graph(weights, len(chosen) / size, batch)
+
+    def _with_graph(
+        self, weights: Vector, share: float, batch: Batch
+    ) -> tuple[Evaluation, HessianProduct]:
+        self._bind(weights)
+        with twice_differentiable(self._module, self._place):
+            loss = self._loss(batch)
+            if self.penalty is not None:
+                squares = torch.cat([one.reshape(-1) for one in self._parameters]).square()
+                loss = loss + torch.as_tensor(self.penalty).dot(squares) / 2
+            loss = loss * share
+            gradient = self._derivative(loss, create_graph=True)
+
+        def product(vector: Vector) -> Vector:
+            if not gradient.requires_grad:
+                return 0 * vector
+            along = torch.as_tensor(vector)
+            return self._plain(self._derivative(gradient, grad_outputs=along, retain_graph=True))
+
+        number = loss.item() if self.device.xp is np else loss.detach()
+        return (number, self._plain(gradient.clone())), product
+
+    def _derivative(self, value: torch.Tensor, **options: Any) -> torch.Tensor:
+        parts = torch.autograd.grad(value, self._parameters, materialize_grads=True, **options)
+        return torch.cat([part.to_dense().reshape(-1) for part in parts])
+
+    def _plain(self, tensor: torch.Tensor) -> Vector:
+        return tensor.detach().numpy() if self.device.xp is np else tensor.detach()
 
     def scores(self, weights: Vector) -> dict[str, float]:
         found: dict[str, Any] = {}
@@ -184,28 +234,5 @@ class AutogradProblem(UsersProblem):
             raise Invalid(cause, fix="Return one number: the mean over the batch")
         return number.reshape(())
 
-    @contextmanager
-    def _recording(self) -> Iterator[None]:
-        """Eval mode, after which every mode, buffer and random stream is as it was."""
-        layers = list(self._module.modules()) if self._module is not None else []
-        modes = [layer.training for layer in layers]
-        buffers = [
-            (layer, name, buffer, buffer.clone())
-            for layer in layers
-            for name, buffer in layer.named_buffers(recurse=False)
-        ]
-        on_gpu = self._place.type == "cuda"
-        with ExitStack() as stack:
-            stack.enter_context(unchanged_generators())
-            stack.enter_context(torch.random.fork_rng([self._place] if on_gpu else []))
-            if on_gpu and any(isinstance(layer, nn.RNNBase) for layer in layers):
-                # cuDNN has no backward pass for a recurrent layer in eval mode.
-                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
-            if self._module is not None:
-                self._module.eval()
-            yield
-        for layer, mode in zip(layers, modes, strict=True):
-            layer.training = mode
-        with torch.no_grad():
-            for layer, name, buffer, saved in buffers:
-                layer._buffers[name] = buffer.copy_(saved)
+    def _recording(self) -> AbstractContextManager[None]:
+        return recording(self._module, self._place)

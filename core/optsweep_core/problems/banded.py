@@ -7,7 +7,7 @@ import numpy as np
 from optsweep_core.datasets.quadratic import Quadratic
 from optsweep_core.kernels.passes import band_pass
 from optsweep_core.linalg.arrays import Array
-from optsweep_core.problems.base import Evaluation, Objective
+from optsweep_core.problems.base import Evaluation, HessianProduct, Objective
 
 
 class BandedProblem(Objective):
@@ -22,6 +22,18 @@ class BandedProblem(Objective):
     def evaluate(self, weights: Array) -> Evaluation:
         gradient = np.zeros(len(weights))
         return self._quadratic.optimal_loss + band_pass(*self._band, weights, gradient), gradient
+
+    def hessian_at(self, weights: Array, chosen: None = None, size: int = 1) -> HessianProduct:
+        """The Hessian times a vector is the gradient there, if the optimum is moved to zero."""
+        diagonal, above, optimum = self._band
+
+        def product(vector: Array) -> Array:
+            band_pass(
+                diagonal, above, np.zeros_like(optimum), vector, image := np.zeros(len(vector))
+            )
+            return image
+
+        return product
 
     def as_weights(self, vector: Array) -> Array:
         return self._quadratic.from_band(vector)

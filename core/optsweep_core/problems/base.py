@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 from scipy.sparse import issparse
 
 from optsweep_core.datasets.design import Rows
@@ -17,6 +18,17 @@ Evaluation = tuple[Number, Vector]
 """A loss and its gradient. The gradient is a new array, which its receiver may keep or change."""
 UNUSED: Evaluation = math.nan, None
 """Stands where an evaluation is expected, for a method that makes its own."""
+HessianProduct = Callable[[Vector], Vector]
+"""Gives the Hessian at some point times a vector, on the problem's device."""
+
+
+class TensorInfo(NamedTuple):
+    """One of the tensors that the weights divide into, for optimizers that treat each apart."""
+
+    name: str
+    shape: tuple[int, ...]
+    hidden: bool = False
+    """Whether it is a hidden layer's matrix, and so no bias, gain, embedding or output layer."""
 
 
 class Optimum(NamedTuple):
@@ -74,9 +86,37 @@ class Objective(ABC):
         """The Hessian in factorized form, on the host."""
         raise NotImplementedError("This problem has no factorized Hessian")
 
-    def shapes(self) -> list[tuple[int, ...]]:
-        """The tensors that the weights divide into, for optimizers that treat each apart."""
-        return [self.start.shape]
+    def hessian_at(self, weights: Vector, chosen: Vector = None, size: int = 1) -> HessianProduct:
+        """Of the trace's loss, or of `evaluate_batch`'s. The weights must stay as they are.
+
+        Where only the gradient is known, its central differences serve.
+        """
+        norm, precision = self.device.norm, float(np.finfo(self.start.dtype).eps)
+        reach = precision ** (1 / 3) * max(float(norm(weights)), 1.0)
+
+        def product(vector: Vector) -> Vector:
+            step = reach / (float(norm(vector)) or 1.0)
+            ahead, behind = (
+                self.evaluate_for_trace(weights + s * vector)[1] for s in (step, -step)
+            )
+            return (ahead - behind) / (2 * step)
+
+        return product
+
+    def evaluate_with_hessian(
+        self, weights: Vector, chosen: Vector, size: int
+    ) -> tuple[Evaluation, HessianProduct]:
+        """For an update, on the chosen rows, or on all if they are None."""
+        whole = chosen is None
+        evaluation = self.evaluate(weights) if whole else self.evaluate_batch(weights, chosen, size)
+        return evaluation, self.hessian_at(self.device.xp.asarray(weights, copy=True), chosen, size)
+
+    def tensors(self) -> list[TensorInfo]:
+        return [TensorInfo("weight", self.start.shape)]
+
+    def in_torch_order(self) -> "Objective":
+        """The same problem, with its weights in the order of its `tensors`."""
+        return self
 
     def as_weights(self, vector: Array) -> Array:
         """A vector of this problem's coordinates in those of the model's weights."""
@@ -102,6 +142,10 @@ class RowProblem(Objective):
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
         """These rows' summed loss and gradient, times `share`, without the penalty."""
 
+    @abstractmethod
+    def rows_hessian(self, x: Vector, y: Vector, weights: Vector, share: float) -> HessianProduct:
+        """Of that same loss."""
+
     def evaluate(self, weights: Vector) -> Evaluation:
         loss, gradient = self.evaluate_rows(self.x, self.y, weights, 1 / self.n_samples)
         if self.penalty is not None:
@@ -119,9 +163,20 @@ class RowProblem(Objective):
             loss = loss + self._penalize(weights, gradient, count / size)
         return loss, gradient
 
+    def hessian_at(self, weights: Vector, chosen: Vector = None, size: int = 1) -> HessianProduct:
+        x, y = (self.x, self.y) if chosen is None else self._rows(chosen)
+        of_rows = self.rows_hessian(x, y, weights, 1 / (self.n_samples if chosen is None else size))
+        if self.penalty is None:
+            return of_rows
+        penalty = self.penalty if chosen is None else self.penalty * (len(chosen) / size)
+        return lambda vector: of_rows(vector) + penalty * vector
+
     def _evaluate_chosen(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        return self.evaluate_rows(*self._rows(chosen), weights, 1 / size)
+
+    def _rows(self, chosen: Vector) -> tuple[Vector, Vector]:
         x = self.x[chosen] if self.is_sparse else self.device.take_rows(self.x, chosen)
-        return self.evaluate_rows(x, self.y[chosen], weights, 1 / size)
+        return x, self.y[chosen]
 
     def _penalize(self, weights: Vector, gradient: Vector, share: float) -> Number:
         """Add the penalty's gradient in place, and return its loss."""
@@ -148,6 +203,11 @@ class ProblemOnHost(Objective):
 
     def evaluate_for_trace(self, weights: Array) -> Evaluation:
         return self._fetch(self._remote.evaluate_for_trace(self._remote.device.put(weights)))
+
+    def hessian_at(self, weights: Array, chosen: Vector = None, size: int = 1) -> HessianProduct:
+        device = self._remote.device
+        product = self._remote.hessian_at(device.put(weights))
+        return lambda vector: device.get(product(device.put(vector)))
 
     def _fetch(self, evaluation: Evaluation) -> Evaluation:
         return float(evaluation[0]), self._remote.device.get(evaluation[1])

@@ -57,7 +57,8 @@ def _newton_direction(
     problem: LinearProblem, weights: Array, gradient: Array, accuracy: float, most: int
 ) -> tuple[Array, int]:
     """The direction, and how many products with the Hessian it took."""
-    times, diagonal = problem.local_hessian(weights)
+    times = problem.rows_hessian(problem.x, problem.y, weights, 1 / problem.n_samples)
+    diagonal = problem.hessian_diagonal(weights)
     ridge = DAMPING * diagonal + (0.0 if problem.penalty is None else problem.penalty)
     # Scaling by the diagonal takes out the features' units. But on wide data most eigenvalues
     # equal the penalty, which suits CG and which full scaling would spoil.
@@ -69,7 +70,7 @@ def _newton_direction(
         stop_if_asked()
         products += 1
         vector = vector * scale
-        image = times(vector)
+        image: Array = times(vector)
         vector *= ridge
         image += vector
         image *= scale

@@ -18,6 +18,8 @@ TRIALS = 25
 DECREASE, FLATNESS = 1e-4, 0.9
 # The zoom ends once its two ends differ by less than this in every weight.
 NARROWEST = 1e-9
+SEARCHES = "its line search sets the length of each step"
+"""Why a method that searches takes no schedule."""
 
 
 class Trial(NamedTuple):

@@ -2,7 +2,7 @@
 
 __lazy_modules__ = ["optsweep_core.kernels.passes"]
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from optsweep_core.devices.base import Device, Number, Vector
 from optsweep_core.kernels.passes import full_pass
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.inverse import Inverse, invert
-from optsweep_core.problems.base import Evaluation, RowProblem
+from optsweep_core.problems.base import Evaluation, HessianProduct, RowProblem, TensorInfo
 
 Kernel = Literal["squared error", "log loss"]
 """The losses that `kernels` has compiled."""
@@ -51,9 +51,10 @@ class LinearProblem(RowProblem):
         start: Array,
         penalty: Array | None,
         n_samples: int,
+        intercept: bool = False,
     ) -> None:
         super().__init__(device, rows, start, penalty, n_samples)
-        self._loss, self.quadratic = loss, loss.quadratic
+        self._loss, self.quadratic, self.intercept = loss, loss.quadratic, intercept
         self.is_compiled = device.runs_kernels and loss.kernel is not None
         self.is_log_loss = loss.kernel == "log loss"
 
@@ -74,10 +75,22 @@ class LinearProblem(RowProblem):
     def accuracy(self, weights: Vector) -> float:
         return float(((self.x @ weights > 0) == (self.y > 0)).sum()) / len(self.y)
 
-    def local_hessian(self, weights: Array) -> tuple[Callable[[Array], Array], Array]:
-        """On the host: the rows' Hessian as a product with a vector, and its diagonal."""
-        curvatures = self._loss.curvatures(np, self.x @ weights, self.y) / self.n_samples
-        return lambda v: self.x.T @ (curvatures * (self.x @ v)), self._squares_times(curvatures)
+    def tensors(self) -> list[TensorInfo]:
+        """Those of `nn.Linear`."""
+        weight = TensorInfo("weight", (self.outputs, self.x.shape[1] - self.intercept))
+        return [weight, TensorInfo("bias", (self.outputs,))] if self.intercept else [weight]
+
+    def rows_hessian(self, x: Vector, y: Vector, weights: Vector, share: float) -> HessianProduct:
+        curvatures = self._loss.curvatures(self.device.xp, x @ weights, y) * share
+        return lambda vector: x.T @ (curvatures * (x @ vector))
+
+    def scores(self, x: Vector, weights: Vector) -> Vector:
+        return x @ weights
+
+    def hessian_diagonal(self, weights: Array) -> Array:
+        """On the host, and without the penalty."""
+        curvatures = self._loss.curvatures(np, self.scores(self.x, weights), self.y)
+        return self._squares_times(curvatures / self.n_samples).reshape(-1)
 
     def _squares_times(self, curvatures: Array) -> Array:
         parts = ((self.x[part], curvatures[part]) for part in self._blocks())

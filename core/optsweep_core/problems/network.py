@@ -16,8 +16,8 @@ from optsweep_core.devices.base import Device, Number, Vector
 from optsweep_core.devices.cpu import torch_on_one_thread
 from optsweep_core.kernels.activations import activate, through_activation
 from optsweep_core.linalg.arrays import Array, blocks
-from optsweep_core.problems.base import Evaluation, RowProblem
-from optsweep_core.problems.softmax import CrossEntropy
+from optsweep_core.problems.base import Evaluation, HessianProduct, RowProblem, TensorInfo
+from optsweep_core.problems.softmax import CrossEntropy, softmax, through_softmax
 
 Layer = tuple[Vector, Vector]
 # From this many multiplications on, a product repays a call to torch.
@@ -93,8 +93,14 @@ class NetworkProblem(RowProblem):
         self._times, self._activate, self._through_activation = _operations(device, start.dtype)
         self._ones = device.put(np.ones(min(self._block_rows, len(rows.y)), start.dtype))
 
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [part.shape for layer in self._layers(self.start) for part in layer]
+    def tensors(self) -> list[TensorInfo]:
+        """Named as in an `nn.Sequential` with an activation after each hidden layer."""
+        found = []
+        for index, (matrix, bias) in enumerate(self._layers(self.start)):
+            hidden = index < len(self._sizes) - 1
+            found.append(TensorInfo(f"{2 * index}.weight", matrix.shape, hidden))
+            found.append(TensorInfo(f"{2 * index}.bias", bias.shape))
+        return found
 
     def _layers(self, flat: Vector) -> list[Layer]:
         layers, first = [], 0
@@ -165,6 +171,59 @@ class NetworkProblem(RowProblem):
                     self._times(slopes.T, inputs[index], out=matrix)
                     xp.matmul(slopes.T, ones, out=bias)
         return loss * share, gradient
+
+    def rows_hessian(self, x: Vector, y: Vector, weights: Vector, share: float) -> HessianProduct:
+        def product(vector: Vector) -> Vector:
+            image = self.device.xp.zeros_like(vector)
+            layers = [self._layers(flat) for flat in (weights, vector, image)]
+            for part in blocks(len(y), self._block_rows):
+                self._add_hessian_product(x[part], y[part], share, *layers)
+            return image
+
+        return product
+
+    def _add_hessian_product(
+        self,
+        x: Vector,
+        y: Vector,
+        share: float,
+        layers: list[Layer],
+        moves: list[Layer],
+        sums: list[Layer],
+    ) -> None:
+        """Both passes, differentiated along `moves` (Pearlmutter, 1994).
+
+        A name that ends in `_change` is that value's derivative along them.
+        """
+        inputs, outputs = self._forward(x, layers)
+        input_changes: list[Vector] = [None]
+        for index, ((matrix, _), (matrix_move, bias_move)) in enumerate(
+            zip(layers, moves, strict=True)
+        ):
+            change = inputs[index] @ matrix_move.T + bias_move
+            if index:
+                change += input_changes[index] @ matrix.T
+            if index + 1 < len(layers):
+                self._through_activation(change, inputs[index + 1], self._tanh)
+            input_changes.append(change)
+
+        if outputs.shape[1] > 1:
+            slope_change = share * through_softmax(softmax(self.device.xp, outputs)[0], change)
+        else:
+            slope_change = 2 * share * change
+        _, slopes = self._loss_and_slopes(outputs, y, share)
+        for index in reversed(range(len(layers))):
+            matrix_sum, bias_sum = sums[index]
+            matrix_sum += slope_change.T @ inputs[index]
+            bias_sum += slope_change.sum(0)
+            if index:
+                matrix_sum += slopes.T @ input_changes[index]
+                slope_change = slope_change @ layers[index][0] + slopes @ moves[index][0]
+                self._through_activation(slope_change, inputs[index], self._tanh)
+                slopes = slopes @ layers[index][0]
+                if self._tanh:
+                    slope_change -= 2 * slopes * inputs[index] * input_changes[index]
+                self._through_activation(slopes, inputs[index], self._tanh)
 
     def _row_curvatures(self) -> Iterator[Vector]:
         """Each row's Gauss-Newton curvature at the start: twice its output's squared gradient.

@@ -6,7 +6,7 @@ from optsweep_core.devices.base import Device, Vector
 from optsweep_core.domain.authoring import Problem
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.linalg.arrays import Array
-from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.base import Evaluation, TensorInfo
 from optsweep_core.problems.probing import probed_smoothness
 from optsweep_core.problems.users_code import UsersProblem, generator_states, unchanged_generators
 
@@ -40,8 +40,8 @@ class NumpyProblem(UsersProblem):
                 f"train_{name}": float(metric(point.copy())) for name, metric in metrics.items()
             }
 
-    def shapes(self) -> list[tuple[int, ...]]:
-        return [self._shape]
+    def tensors(self) -> list[TensorInfo]:
+        return [TensorInfo("weight", self._shape, hidden=len(self._shape) > 1)]
 
     def row_smoothness(self) -> float:
         with unchanged_generators():

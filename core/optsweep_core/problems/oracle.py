@@ -1,5 +1,6 @@
 """All that an optimizer learns of its problem passes through here, and is counted and timed."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from optsweep_core.devices.base import Vector
 from optsweep_core.interrupts import stop_if_asked
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.inverse import Inverse
-from optsweep_core.problems.base import Evaluation, Objective
+from optsweep_core.problems.base import Evaluation, HessianProduct, Objective
 
 
 class ProjectedSeconds(NamedTuple):
@@ -23,6 +24,10 @@ class Cost(NamedTuple):
     seconds: float
 
 
+class BudgetSpent(BaseException):
+    """Raised in place of work that the run cannot pay for. No plug-in's `except` may catch it."""
+
+
 class Oracle:
     """With `projected`, those seconds are counted in place of the evaluations' own."""
 
@@ -31,9 +36,14 @@ class Oracle:
         self.clock = problem.device.clock
         self.evaluations = 0
         self.rows_read = 0
+        self.most_rows = math.inf
         self.seconds = 0.0
         self.record_seconds = 0.0
         """What the latest evaluation for the trace took."""
+
+    @property
+    def rows_left(self) -> float:
+        return self.most_rows - self.rows_read
 
     def evaluate(self, weights: Vector) -> Evaluation:
         stop_if_asked()
@@ -61,8 +71,8 @@ class Oracle:
         return evaluation, cost
 
     def charge(self, cost: Cost) -> None:
+        self._read(cost.rows)
         self.evaluations += cost.evaluations
-        self.rows_read += cost.rows
         self.seconds += cost.seconds
 
     def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
@@ -71,12 +81,37 @@ class Oracle:
 
     def charge_batches(self, rows: int, batches: int) -> None:
         stop_if_asked()
+        self._read(rows)
         self.evaluations += batches
-        self.rows_read += rows
+
+    def evaluate_with_hessian(
+        self, weights: Vector, chosen: Vector, size: int
+    ) -> tuple[Evaluation, HessianProduct]:
+        """On the chosen rows, or on all if they are None. Each product reads those rows again."""
+        rows = self.problem.n_samples if chosen is None else len(chosen)
+        self.charge_batches(rows, 1)
+        evaluation, product = self._as_a_pass(
+            self.problem.evaluate_with_hessian, weights, chosen, size
+        )
+
+        def counted_product(vector: Vector) -> Vector:
+            self.charge_batches(rows, 0)
+            return self._as_a_pass(product, vector)
+
+        return evaluation, counted_product
+
+    def _as_a_pass[T](self, work: Callable[..., T], *arguments: object) -> T:
+        """Where seconds are projected, those of a pass take the place of the work's own."""
+        if self._projected is None:
+            return work(*arguments)
+        began = self.clock()
+        result = work(*arguments)
+        self.seconds += self._projected.gradient - (self.clock() - began)
+        return result
 
     def hessian(self, weights: Array) -> Inverse:
         """A Hessian counts as one pass for each of its columns."""
-        self.rows_read += len(weights) * self.problem.n_samples
+        self._read(len(weights) * self.problem.n_samples)
         self.seconds += self._projected.hessian if self._projected else 0.0
         return self.problem.hessian(weights)
 
@@ -89,6 +124,11 @@ class Oracle:
 
     def _count_pass(self, seconds: float) -> None:
         """`seconds` is the pass's time, if it was made outside the step that is being timed."""
+        self._read(self.problem.n_samples)
         self.evaluations += 1
-        self.rows_read += self.problem.n_samples
         self.seconds += seconds if self._projected is None else self._projected.gradient
+
+    def _read(self, rows: int) -> None:
+        if self.rows_read + rows > self.most_rows:
+            raise BudgetSpent
+        self.rows_read += rows

@@ -2,7 +2,7 @@
 
 __lazy_modules__ = ["optsweep_core.kernels.sparse_products"]
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from optsweep_core.devices.base import Device, Number, Vector
 from optsweep_core.kernels.sparse_products import rows_times, transposed_rows_times
 from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.linalg.inverse import Inverse, invert
-from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.base import Evaluation, HessianProduct, Objective, TensorInfo
 from optsweep_core.problems.linear import LinearProblem
 
 
@@ -23,6 +23,13 @@ def softmax(xp: Any, scores: Vector) -> tuple[Vector, Vector]:
     totals = odds.sum(1)
     odds /= totals[:, None]
     return odds, xp.log(totals)
+
+
+def through_softmax(probabilities: Vector, moves: Vector) -> Vector:
+    """How the probabilities change as the scores move. It is cross-entropy's Hessian, too."""
+    changes = probabilities * moves
+    changes -= probabilities * changes.sum(1)[:, None]
+    return changes
 
 
 class CrossEntropy:
@@ -48,10 +55,16 @@ class SoftmaxProblem(LinearProblem):
     """The weights are a row for each column of the data, with a number for each class."""
 
     def __init__(
-        self, device: Device, rows: Rows, start: Array, penalty: Array | None, n_classes: int
+        self,
+        device: Device,
+        rows: Rows,
+        start: Array,
+        penalty: Array | None,
+        n_classes: int,
+        intercept: bool,
     ) -> None:
         penalty = None if penalty is None else penalty.repeat(n_classes)
-        super().__init__(CrossEntropy(), device, rows, start, penalty, len(rows.y))
+        super().__init__(CrossEntropy(), device, rows, start, penalty, len(rows.y), intercept)
         self.outputs = n_classes
 
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
@@ -70,16 +83,14 @@ class SoftmaxProblem(LinearProblem):
     def accuracy(self, weights: Vector) -> float:
         return float((self.scores(self.x, weights).argmax(1) == self.y).sum()) / len(self.y)
 
-    def local_hessian(self, weights: Array) -> tuple[Callable[[Array], Array], Array]:
-        probabilities, _ = softmax(np, self.scores(self.x, weights))
+    def rows_hessian(self, x: Vector, y: Vector, weights: Vector, share: float) -> HessianProduct:
+        probabilities, _ = softmax(self.device.xp, self.scores(x, weights))
+        return lambda vector: self._summed(
+            x, through_softmax(probabilities, self.scores(x, vector)) * share
+        )
 
-        def times(vector: Array) -> Array:
-            moved = probabilities * self.scores(self.x, vector)
-            moved -= probabilities * moved.sum(1)[:, None]
-            return np.asarray(self._summed(self.x, moved / self.n_samples))
-
-        diagonal = self._squares_times(probabilities * (1 - probabilities) / self.n_samples)
-        return times, diagonal.reshape(-1)
+    def in_torch_order(self) -> Objective:
+        return ClassByClass(self)
 
     def hessian(self, weights: Array) -> Inverse:
         """A row's Hessian in its scores is AᵀA, for A = diag(√p)(I − 1pᵀ)."""
@@ -97,3 +108,40 @@ class SoftmaxProblem(LinearProblem):
         upper *= np.sqrt(1 / self.n_samples)
         ridge = None if self.penalty is None else self.device.get(self.penalty).astype(np.float64)
         return invert(upper, np.zeros(len(upper)), ridge)
+
+
+class ClassByClass(Objective):
+    """A softmax problem whose weights lie as in `nn.Linear`: each class's row, then the biases."""
+
+    def __init__(self, inner: SoftmaxProblem) -> None:
+        self._inner, self.device, self.n_samples = inner, inner.device, inner.n_samples
+        self._shape = inner.tensors()[0].shape
+        self.start = self._from_inner(inner.start)
+
+    def evaluate(self, weights: Vector) -> Evaluation:
+        loss, gradient = self._inner.evaluate(self.as_weights(weights))
+        return loss, self._from_inner(gradient)
+
+    def evaluate_batch(self, weights: Vector, chosen: Vector, size: int) -> Evaluation:
+        loss, gradient = self._inner.evaluate_batch(self.as_weights(weights), chosen, size)
+        return loss, self._from_inner(gradient)
+
+    def hessian_at(self, weights: Vector, chosen: Vector = None, size: int = 1) -> HessianProduct:
+        product = self._inner.hessian_at(self.as_weights(weights), chosen, size)
+        return lambda vector: self._from_inner(product(self.as_weights(vector)))
+
+    def tensors(self) -> list[TensorInfo]:
+        return self._inner.tensors()
+
+    def as_weights(self, vector: Vector) -> Vector:
+        return _transposed(vector, *self._shape)
+
+    def _from_inner(self, vector: Vector) -> Vector:
+        return _transposed(vector, *self._shape[::-1])
+
+
+def _transposed(vector: Vector, rows: int, columns: int) -> Vector:
+    """A copy, in which the matrix that the vector begins with is transposed."""
+    turned = vector.copy() if isinstance(vector, np.ndarray) else vector.clone()
+    turned[: rows * columns] = vector[: rows * columns].reshape(rows, columns).T.reshape(-1)
+    return turned

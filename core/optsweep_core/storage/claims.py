@@ -52,9 +52,11 @@ class Claim:
 
     @property
     def plugin_keys(self) -> dict[str, str]:
-        """The keys under which a worker would list this run's optimizer and model as plug-ins."""
+        """Those of its optimizer and its model, if they were plug-ins when it was submitted."""
         optimizer, model = self.factors.optimizer_name, self.factors.model_name
-        return {"plugin": OptimizerInfo.key_of(optimizer), "model_plugin": ModelInfo.key_of(model)}
+        keys = {"plugin": OptimizerInfo.key_of(optimizer), "model_plugin": ModelInfo.key_of(model)}
+        needed = {key for lane in self.sweep.lanes for key in (lane.plugin, lane.model_plugin)}
+        return {role: key for role, key in keys.items() if key in needed}
 
     @property
     def run_input(self) -> RunInput:

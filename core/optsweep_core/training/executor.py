@@ -6,7 +6,7 @@ import operator
 import os
 import platform
 import traceback
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -22,7 +22,7 @@ from optsweep_core.datasets.uploaded import StoredTable
 from optsweep_core.devices.base import Device
 from optsweep_core.devices.cpu import CPU
 from optsweep_core.devices.cuda import Gpu
-from optsweep_core.domain.components import ModelInfo
+from optsweep_core.domain.components import ComponentInfo, ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.runs.records import Result, RunInput
 from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
@@ -71,9 +71,7 @@ class Executor:
         plugins = load_plugins(plugin_files)
         self.plugins = [plugin.info for plugin in plugins.values()]
         self.plugin_versions = {name: plugin.version for name, plugin in plugins.items()}
-        self._optimizers, self._models = dict(OPTIMIZERS), dict(MODELS)
-        for info, kind, _ in plugins.values():
-            (self._models if isinstance(info, ModelInfo) else self._optimizers)[info.name] = kind
+        self._plugin_kinds = {key: plugin.kind for key, plugin in plugins.items()}
 
         # Slots share the cores, and a timing means little if the thread count varies.
         self.threads = 1 if self.device is CPU else os.cpu_count() or 1
@@ -83,18 +81,27 @@ class Executor:
         self._last_problem: Hashable = None
 
     def execute(
-        self, given: RunInput, should_stop: Callable[[], bool] | None = None
+        self,
+        given: RunInput,
+        should_stop: Callable[[], bool] | None = None,
+        plugin_keys: Collection[str] | None = None,
     ) -> tuple[Result, Array]:
-        """The result, and the trace as a structured array. Raises `Stopped` if it is asked to."""
+        """The result, and the trace as a structured array. Raises `Stopped` if it is asked to.
+
+        A plug-in may share a name with what is built in. `plugin_keys` says which the run means.
+        """
+        factors, kinds = given.factors, self._plugin_kinds
+        plugins = kinds if plugin_keys is None else {key: kinds[key] for key in plugin_keys}
+        kind = _find(plugins, OptimizerInfo, OPTIMIZERS, factors.optimizer_name)
+        model = _find(plugins, ModelInfo, MODELS, factors.model_name)
         try:
             with np.errstate(all="ignore"), stoppable(should_stop):
-                return self._execute(given)
+                return self._execute(given, kind, model)
         except Stopped:
             raise
         except (Exception, SystemExit) as error:
             if isinstance(error, Exception) and self.device.is_lost(error):
                 raise DeviceLost(str(error)) from error
-            model = self._models.get(given.factors.model_name, Model)
             failure = (
                 model_failure(model.name, model.function, error)
                 if issubclass(model, FunctionModel)
@@ -111,9 +118,10 @@ class Executor:
                 raise RuntimeError("The optimizer tried to end the process") from error
             raise
 
-    def _execute(self, given: RunInput) -> tuple[Result, Array]:
-        kind = _find(self._optimizers, given.factors.optimizer_name, "optimizer")
-        instance = self._open(given, _find(self._models, given.factors.model_name, "model"), kind)
+    def _execute(
+        self, given: RunInput, kind: OptimizerClass, model: type[Model]
+    ) -> tuple[Result, Array]:
+        instance = self._open(given, model, kind)
         warm_up(given.factors, kind, instance)
         return run(given, kind, instance)
 
@@ -135,10 +143,13 @@ class Executor:
         return instance
 
 
-def _find[Kind](kinds: Mapping[str, Kind], name: str, factor: str) -> Kind:
-    if name not in kinds:
+def _find(
+    plugins: Mapping[str, Any], sort: type[ComponentInfo], built_in: Mapping[str, Any], name: str
+) -> Any:
+    if (kind := plugins.get(sort.key_of(name)) or built_in.get(name)) is None:
+        factor = "model" if sort is ModelInfo else "optimizer"
         raise Invalid(f"this worker has no plug-in {shown(name)}", field=factor)
-    return kinds[name]
+    return kind
 
 
 def _shape_of(instance: Instance) -> TableShape:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import dnrm2
 
-from optsweep_core.domain.runs.outcomes import OutcomeRule
+from optsweep_core.domain.runs.outcomes import OutcomeRule, before_last_fifth
 from optsweep_core.domain.runs.records import TRACE_POINTS, Outcome, StopReason
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.tables import named_columns
@@ -18,7 +18,7 @@ def measures(history: History, rule: OutcomeRule, stable: bool | None) -> dict[s
     """The fields of `Result` that follow from the history."""
     losses, norms = history.losses, history.gradient_norms
     steps, gaps = len(losses) - 1, rule.gap(losses)
-    earlier = losses[steps - math.ceil(steps / 5)]
+    earlier = losses[before_last_fifth(steps)]
     outcome = rule.outcome(losses[-1], norms[-1], earlier, stable)
     reached = rule.reached(losses)
     first = reached.argmax()
@@ -47,18 +47,25 @@ def measures(history: History, rule: OutcomeRule, stable: bool | None) -> dict[s
 
 def trace_of(history: History, rule: OutcomeRule, recorder: Recorder | None) -> Array:
     """A structured array, with a field for each column. A long run's is thinned."""
-    count = len(history.losses)
+    points = np.array(history[:5])
+    if len(history.within_epochs):
+        points = np.hstack([points, history.within_epochs.T])
+        points = points[:, points[0].argsort()]
+    steps, losses, gradient_norms, passes, seconds = points
+    count = len(steps)
     columns = {
-        "step": np.arange(float(count)),
-        "loss": history.losses,
-        "gradient_norm": history.gradient_norms,
-        "data_passes": history.passes,
-        "relative_gap": rule.gap(history.losses),
+        "step": steps,
+        "loss": losses,
+        "gradient_norm": gradient_norms,
+        "data_passes": passes,
+        "relative_gap": rule.gap(losses),
+        "seconds": seconds,
     }
-    recorded = np.array(recorder.steps if recorder else [], int)
-    for name, values in recorder.values.items() if recorder else ():
+    taken = recorder.values if recorder else {}
+    recorded = steps.searchsorted(list(taken))
+    for name in recorder.last() if recorder else ():
         columns[name] = np.full(count, np.nan)
-        columns[name][recorded] = values
+        columns[name][recorded] = [found[name] for found in taken.values()]
     if count > TRACE_POINTS:
         kept = _kept_steps(count - 1, recorded)
         columns = {name: values[kept] for name, values in columns.items()}

@@ -4,18 +4,24 @@ from functools import partial
 from typing import Any
 
 from optsweep_core.devices.cpu import CPU
+from optsweep_core.domain.options import picked
 from optsweep_core.domain.runs.outcomes import OutcomeRule
 from optsweep_core.domain.runs.records import Result, RunInput, SecondsBasis, null_unless_finite
 from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.domain.specs.grid import most_steps
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.metrics import METRICS
 from optsweep_core.models.base import Scorer
 from optsweep_core.models.instance import Instance
 from optsweep_core.optimizers.base import Optimizer, RunSettings
+from optsweep_core.optimizers.state import State
 from optsweep_core.optimizers.theory import Constants
+from optsweep_core.optimizers.transforms import Recipe
+from optsweep_core.optimizers.transforms.schedules import schedule_of
 from optsweep_core.planning.memory import is_reduced
 from optsweep_core.problems.base import Objective, ProblemOnHost
 from optsweep_core.problems.oracle import Oracle
+from optsweep_core.training.budget import Budget
 from optsweep_core.training.loop import train
 from optsweep_core.training.projection import project
 from optsweep_core.training.recorder import Recorder
@@ -41,13 +47,17 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
         tolerance=given.tolerance,
         dtype=factors.dtype,
     )
-    metrics: list[Scorer] = [instance.scorer] if instance.scorer else []
-    metrics += [METRICS[name](instance).score for name in given.record]
-    device, every = instance.options.device, given.record_every
-    recorder = Recorder(metrics, problem, device, factors.steps, every) if metrics else None
-    stop_by = rule_from if given.stop_at_tolerance else None
+    recorder = open_recorder(given, instance, optimizer, state)
+    schedule = schedule_of(settings.recipe, rate, optimizer.total_updates())
+    budget = Budget(optimizer, state, factors.passes) if factors.passes else None
     history = train(
-        optimizer, state, lambda _: rate, factors.steps, stop_by=stop_by, recorder=recorder
+        optimizer,
+        state,
+        budget.pacing(schedule) if budget else schedule,
+        factors.steps,
+        budget=budget,
+        stop_by=rule_from if given.stop_at_tolerance else None,
+        recorder=recorder,
     )
 
     rule = rule_from(history.losses[0])
@@ -56,19 +66,39 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
         error = problem.as_weights(history.weights) - reference.optimum.weights
         fields["parameter_error"] = CPU.norm(error)
     fields |= measures(history, rule, fields["predicted_stable"])
-    last = {name: values[-1] for name, values in recorder.values.items()} if recorder else {}
     result = Result(
         gradient_evaluations=oracle.evaluations,
-        state_bytes=state.size_in_bytes(),
+        state_bytes=state.size_in_bytes() + getattr(state.average, "nbytes", 0),
         seconds_basis=SecondsBasis.PROJECTED if reduced else SecondsBasis.MEASURED,
         effective_engine="reduced" if reduced else "rows",
         effective_intercept=None
         if model.runs_users_code
         else factors.has_intercept or model.has_biases,
-        metrics=null_unless_finite(last),
+        metrics=null_unless_finite(recorder.last() if recorder else {}),
         **null_unless_finite(fields),
     )
     return result, trace_of(history, rule, recorder)
+
+
+def open_recorder(
+    given: RunInput, instance: Instance, optimizer: Optimizer[Any], state: State
+) -> Recorder | None:
+    problem, device, settings = (
+        optimizer.oracle.problem,
+        instance.options.device,
+        optimizer.settings,
+    )
+    scorers: list[Scorer] = []
+    if held_out := instance.scorer:
+        # An optimizer that keeps to the host has its points there.
+        move = CPU.put if problem.device is device else device.put
+        scorers.append(lambda point: held_out(move(problem.as_weights(point))))
+    scorers += [METRICS[name](instance, optimizer, state).score for name in given.record]
+    if not (scorers or given.record_every):
+        return None
+    passes = settings.passes
+    steps = passes / optimizer.passes_per_step(settings.options) if passes else settings.steps
+    return Recorder(scorers, steps, given.record_every)
 
 
 def open_oracle(kind: OptimizerClass, instance: Instance, *, reduced: bool) -> Oracle:
@@ -81,6 +111,8 @@ def open_oracle(kind: OptimizerClass, instance: Instance, *, reduced: bool) -> O
         projected = project(device, problem.n_samples, width, hessian=kind.uses_hessian)
     else:
         problem = instance.on_rows
+    if kind.treats_tensors_apart:
+        problem = problem.in_torch_order()
     if kind.keeps_to_host and device is not CPU:
         problem = ProblemOnHost(problem)
     return Oracle(problem, projected)
@@ -90,9 +122,12 @@ def resolve(
     factors: Factors, kind: OptimizerClass, instance: Instance
 ) -> tuple[RunSettings, float, dict[str, Any]]:
     """Settle what was left to `auto`: the settings, the rate, and the fields that report them."""
-    options, n = factors.optimizer_options, instance.n_samples
+    # A run that an earlier release accepted lacks the options that have been added since.
+    options = {name: rule.default for name, rule in kind.info.options.items()}
+    options |= factors.optimizer_options
+    recipe, n = picked(Recipe, factors), instance.n_samples
     curvature, size = instance.reference.curvature, kind.batch_rows(factors.batch_size, n)
-    rate = factors.lr or (kind.info.default_lr if kind.info.plugin else None)
+    rate = factors.lr or ((kind.info.default_lr or 1.0) if kind.info.plugin else None)
     # Estimates of curvature cost passes. Those on a user's model are only made for a rate.
     fitted = rate is None and kind.fits_its_rate()
     row_smoothness = (
@@ -116,7 +151,11 @@ def resolve(
 
     rate = (rate or kind.auto_rate(options, constants)) * factors.lr_scale
     beta = kind.momentum(options, constants)
-    limit = kind.stability_limit(options, constants) if quadratic else None
-    fields["effective_lr"], fields["effective_beta"], fields["stability_limit"] = rate, beta, limit
+    limit = kind.stability_limit(options, constants) if quadratic and recipe.keeps_theory else None
+    fields["effective_lr"] = rate if kind.info.takes_rate else None
+    fields["effective_beta"], fields["stability_limit"] = beta, limit
     fields["predicted_stable"] = None if limit is None else rate < limit
-    return RunSettings(options, beta, size, factors.steps, factors.seed), rate, fields
+    settings = RunSettings(
+        options, beta, size, most_steps(factors), factors.seed, recipe, factors.passes
+    )
+    return settings, rate, fields

@@ -28,12 +28,13 @@ TINY_RUN = {name: rule.default for name, rule in FACTORS.items()} | {
     "engine": "rows",
     "steps": 1,
     "lr": 1e-3,
+    "ema_decay": None,
 }
 FrozenOptions = tuple[tuple[str, Scalar], ...]
 
 
 def warm_up(factors: Factors, kind: OptimizerClass, instance: Instance) -> None:
-    """A user's model is not built for this. Its optimizer is tried on the default model instead."""
+    """A user's model is not built for this. Its optimizer is tried on a built-in one instead."""
     model, data = type(instance.model), instance.data
     model_options = (
         _with_default_numbers(factors.model_options, option_rules(model))
@@ -41,13 +42,16 @@ def warm_up(factors: Factors, kind: OptimizerClass, instance: Instance) -> None:
         else ()
     )
     if model.runs_users_code:
-        model = MODELS[str(FACTORS["model"].default)]
+        hidden = kind.info.needs_hidden_matrices
+        model = next(one for one in MODELS.values() if one.may_have_hidden_layers == hidden)
     size = kind.batch_rows(factors.batch_size, data.n_samples)
     if size is not None:
         size = 1 if size <= LARGEST_COMPILED_BATCH else LARGEST_COMPILED_BATCH + 1
     # Nothing says which of a plug-in's defaults go with which of its switches.
     rules = {} if kind.info.plugin else kind.info.options
     options = _with_default_numbers(factors.optimizer_options, rules)
+    if factors.clip_norm:  # This takes SGD off its kernel, as a large batch does.
+        size = size and LARGEST_COMPILED_BATCH + 1
     n_classes = min(data.n_classes, 3) if model.targets.classes else 2
     # Whatever goes wrong here will go wrong again in the run itself, and be reported there.
     with suppress(Exception):

@@ -102,13 +102,13 @@ def script_of(factors):
     return Path(os.environ["SCRIPTS"], str(factors.seed))
 
 
-def scripted_execute(self, given, should_stop):
+def scripted_execute(self, given, should_stop, plugin_keys):
     if (script := script_of(given.factors)).exists():
         with script.open() as gate:
             action = globals().get(gate.read(), lambda *_: None)
             script.with_suffix(f".{os.getpid()}").touch()
             action(gate, should_stop)
-    return execute(self, given, should_stop)
+    return execute(self, given, should_stop, plugin_keys)
 
 
 def scripted_claim(*arguments, **options):

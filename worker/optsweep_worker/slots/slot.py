@@ -4,7 +4,7 @@ import os
 import socket
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -150,16 +150,20 @@ class Slot:
         earlier = None
         if key and controls.reuse:
             earlier = self._persist(lambda: attempts.find_record(db, key, controls.hardware))
-        record = earlier or self._compute(given, versions, task_id)
+        record = earlier or self._compute(given, used.values(), versions, task_id)
         reused = earlier is not None
         if not self._persist(lambda: attempts.finish(db, claim, record, key, reused=reused)):
             return "result discarded: the run is no longer ours"
         return "run reused" if reused else "run done"
 
     def _compute(
-        self, given: RunInput, versions: dict[str, str], task_id: str | None
+        self,
+        given: RunInput,
+        plugin_keys: Collection[str],
+        versions: dict[str, str],
+        task_id: str | None,
     ) -> StoredResult:
-        result, trace = self._executor.execute(given, self._keeper.should_stop)
+        result, trace = self._executor.execute(given, self._keeper.should_stop, plugin_keys)
         return StoredResult(
             result=result,
             hardware=self._offer.hardware,

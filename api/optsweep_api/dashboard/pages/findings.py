@@ -51,7 +51,7 @@ async def findings(sweep: Stored, request: Request, services: Shared) -> Respons
     if name != EVERY_SUMMARY and registry.KINDS[name].takes_metrics:
         parameters["metric"] += await to_thread.run_sync(_metric_names, services, sweep)
     by = _grouping(view)
-    query = PageQuery((*view.only("rule", *parameters).pairs, *view.filters.pairs))
+    query = PageQuery((*view.only("rule", "tolerance", *parameters).pairs, *view.filters.pairs))
     if by:
         query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
 

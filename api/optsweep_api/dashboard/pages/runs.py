@@ -65,7 +65,10 @@ def _table(services: Services, sweep: Sweep, view: PageQuery, number: int) -> di
 
 @router.get("/runs/{run_id}")
 def one_run(
-    run_id: Id, request: Request, services: Shared, x: Literal["steps", "passes"] = "steps"
+    run_id: Id,
+    request: Request,
+    services: Shared,
+    x: Literal["steps", "passes", "seconds"] = "steps",
 ) -> Response:
     run = get_run(services.db, run_id)
     return page(

@@ -6,16 +6,16 @@ import numpy as np
 import polars as pl
 lazy from matplotlib.axes import Axes
 
+from optsweep_core.analysis.curves import curve_columns, holding, median_curves
 from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.axes import Scale, logs, span
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
 from optsweep_core.analysis.figures.styles import Look, Style
-from optsweep_core.analysis.further_metrics import higher_is_better
-from optsweep_core.analysis.grouping import grouped, numbered, parts
-from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
-from optsweep_core.analysis.tables import finite
+from optsweep_core.analysis.grouping import grouped, parts
+from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind
+from optsweep_core.analysis.trace_columns import WORK
 from optsweep_core.analysis.tuning import RATES, compared_runs, comparing_groups, rate_column
-from optsweep_core.domain.text.labels import axis_title, counted, group_text, number_text, sentences
+from optsweep_core.domain.text.labels import axis_title, group_text, number_text, sentences
 from optsweep_core.domain.values import AUTO
 
 # A choice's column in a trace, and its axis title.
@@ -24,15 +24,8 @@ METRICS = {
     "loss": ("loss", "Loss"),
     "gradient_norm": ("gradient_norm", "Gradient norm"),
 }
-# A further metric is only taken at some steps, and these at all of them.
-USUAL_COLUMNS = {column for column, _ in METRICS.values()}
-WORK = {"passes": ("data_passes", "Data passes"), "steps": ("step", "Steps")}
-MOST_GROUPS = 2000
-MOST_POINTS = 64
 # More bands than this in a panel hide one another.
 MOST_BANDS = 6
-# A diverged run is followed until its loss is this many times its start.
-RUNAWAY = 1e3
 # Curves go no further than this below their start: the rest is rounding.
 DECADES_SHOWN = 16
 
@@ -45,106 +38,38 @@ def column_and_title(metric: str) -> tuple[str, str]:
 def _find(query: Query) -> Finding:
     by = comparing_groups(query, "condition_number")
     metric, work = query.parameters["metric"], query.parameters["x"]
-    budget = "data_passes" if work == "passes" else "steps_taken"
     by = query.drawable(
         query.frame("optimizer", *by), by, MOST_BANDS * len(query.source.optimizers)
     )
-    runs = compared_runs(query, by, "id", "optimizer", budget, "data_passes", "optimal_loss")
+    clock = CLOCK if work == "seconds" else ()
+    runs = compared_runs(
+        query, by, *curve_columns(work), *clock, "optimizer", "data_passes", "optimal_loss"
+    )
     gapless = runs["optimal_loss"].null_count()
     if metric == AUTO:
         metric = "loss" if gapless else "gap"
     if metric == "gap" and gapless:
         runs = query.with_gaps(runs)
     if metric not in METRICS:
-        runs = _holding(query, runs, metric)
+        runs = holding(query, runs, metric)
+    x_title = WORK[work][1]
+    if clock:
+        by = [*by, *(name for name in query.clocks(runs) if name not in by)]
+        x_title = f"{' or '.join(runs['seconds_basis'].unique().sort())} seconds".capitalize()
 
-    rate = rate_column(runs)
-    groups = grouped(runs, by, runs=pl.len(), budget=pl.max(budget).fill_null(0), **rate)
-    query.limit(groups.height, MOST_GROUPS)
-    curves = [_Curves(count, end) for count, end in groups.select("runs", "budget").rows()]
-    members = numbered(runs, groups, by)
-    homes = dict(zip(members["id"], members.select("group", "diverged").rows(), strict=True))
-    x, (y, _) = WORK[work][0], column_and_title(metric)
-    with np.errstate(all="ignore"):
-        for run, trace in query.source.traces(homes):
-            group, diverged = homes[run]
-            curves[group].add(_until_lost(trace) if diverged else trace, x, y, diverged)
-        points = [curve.quartiles(x) for curve in curves]
-
-    places = np.repeat(np.arange(groups.height), [part.height for part in points])
-    table = pl.concat(points).with_columns(groups[name][places] for name in (*by, *rate))
-    table = table.select(*by, pl.exclude(by), metric=pl.lit(metric))
-    query.notes.append(
-        "A run that has ended keeps its last value. One that has diverged counts as the worst."
+    (table,) = median_curves(
+        query, runs, by, work, [column_and_title(metric)[0]], rate_column(runs)
     )
-    draw = partial(_draw, table=table, by=by, work=work, metric=metric)
-    return Finding(by, table, draw, sentences(*caveats(query, runs)))
+    table = table.with_columns(metric=pl.lit(metric))
+    if clock and "seconds_basis" not in by:
+        table = table.with_columns(seconds_basis=pl.lit(runs["seconds_basis"][0]))
+    draw = partial(_draw, table=table, by=by, work=WORK[work][0], x_title=x_title, metric=metric)
+    return Finding(by, table, draw, sentences(*caveats(query, runs, seconds=bool(clock))))
 
 
-def _holding(query: Query, runs: pl.DataFrame, metric: str) -> pl.DataFrame:
-    """The runs that recorded this metric. In a sweep over models or splits, some may not have."""
-    ids = query.frame("id", "metrics").filter(
-        pl.col("metrics").str.contains(f'"{metric}":', literal=True)
-    )
-    holding = runs.join(ids, "id", "semi", maintain_order="left")
-    if holding.is_empty():
-        raise Unanswerable(f"None of these runs recorded {metric}.")
-    if left_out := runs.height - holding.height:
-        query.notes.append(f"{counted(left_out, 'run')} left out, having no {metric}.")
-    return holding
-
-
-def _until_lost(trace: np.ndarray) -> np.ndarray:
-    loss = trace["loss"]
-    lost = ~(loss <= RUNAWAY * abs(loss[0]))
-    return trace[: lost.argmax() + 1] if lost.any() else trace
-
-
-class _Curves:
-    """One group's traces, resampled as they arrive, so that none is kept whole."""
-
-    def __init__(self, count: int, end: float) -> None:
-        if end < MOST_POINTS:
-            grid = np.arange(end)
-        else:
-            half = MOST_POINTS // 2
-            grid = np.r_[np.linspace(0, end, half), np.geomspace(1, end, half)].round()
-        self.grid = np.unique(np.r_[grid[grid < end], end]).astype(float)
-        self.values = np.empty((count, len(self.grid)))
-        self.size = 0
-        self.losses: list[float] = []
-
-    def add(self, trace: np.ndarray, x: str, y: str, diverged: bool) -> None:
-        """A point of the grid takes the last value that the run had paid for by then."""
-        row = self.values[self.size]
-        work, values = trace[x], trace[y]
-        if y not in USUAL_COLUMNS and (taken := ~np.isnan(values)).any():
-            work, values = work[taken], values[taken]
-        row[:] = values[work.searchsorted(self.grid, side="right") - 1]
-        if diverged:
-            # It ends on the first point of the grid that it does not pass.
-            last = min(int(self.grid.searchsorted(trace[x][-1])), len(row) - 1)
-            row[last + 1 :] = -np.inf if higher_is_better(y) else np.inf
-            self.losses.append(self.grid[last])
-        self.size += 1
-
-    def quartiles(self, work: str) -> pl.DataFrame:
-        values = np.sort(self.values, axis=0)
-        columns = {
-            work: self.grid,
-            "runs": np.full(len(self.grid), self.size),
-            "diverged": np.searchsorted(np.sort(self.losses), self.grid, side="right"),
-        }
-        for name, share in (("median", 0.5), ("lower_quartile", 0.25), ("upper_quartile", 0.75)):
-            # numpy's quantile is NaN next to an infinite value, even one that has no weight.
-            rank, weight = divmod(share * (self.size - 1), 1)
-            pair = values[int(rank) : int(rank) + 2]
-            columns[name] = pair[0] * (1 - weight) + pair[1] * weight if weight else pair[0]
-        return finite(pl.DataFrame(columns))
-
-
-def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric: str) -> None:
-    work, x_title = WORK[work]
+def _draw(
+    canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, x_title: str, metric: str
+) -> None:
     series, facets = series_and_facets(by)
     if series and facets and table.n_unique(series) > MOST_BANDS >= table.n_unique(facets[:1]):
         series, facets = facets[:1], [*series, *facets[1:]]
@@ -160,22 +85,24 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, metric:
             max(top, ceiling), max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"])))
         )
     ends = grouped(table, by, end=pl.max(work))["end"].to_numpy()
-    # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x.
-    logarithmic = ends.max() > 4 * max(np.quantile(ends, 0.25), 8)
+    # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x/unit.
+    unit = 10 ** np.floor(np.log10((ends.min() or 1) / 10)) if work == "seconds" else 1
+    logarithmic = ends.max() > 4 * max(np.quantile(ends, 0.25), 8 * unit)
 
     titles = (x_title, column_and_title(metric)[1])
     for panel, rows in canvas.facets(table, facets, titles):
         scale.axis(panel, (bottom, top))
         if logarithmic:
-            decades = range(0, int(np.log10(ends.max())) + 1, 1 + int(ends.max() >= 1e5))
-            ticks = [0, *(10**power for power in decades)]
-            panel.set_xticks(np.log1p(ticks), map(number_text, ticks))
-            panel.set_xlim(0, 1.04 * np.log1p(ends.max()))
+            last = ends.max() / unit
+            decades = range(0, int(np.log10(last)) + 1, 1 + int(last >= 1e5))
+            ticks = np.array([0, *(10**power for power in decades)])
+            panel.set_xticks(np.log1p(ticks), map(number_text, ticks * unit))
+            panel.set_xlim(0, 1.04 * np.log1p(last))
         else:
-            panel.set_xlim(0, 1.04 * max(ends.max(), 1))
-            panel.locator_params(axis="x", nbins=5, integer=True)
+            panel.set_xlim(0, 1.04 * (ends.max() or 1))
+            panel.locator_params(axis="x", nbins=5, integer=work != "seconds")
         for group, curve in parts(rows, series):
-            x = np.log1p(curve[work].to_numpy()) if logarithmic else curve[work].to_numpy()
+            x = np.log1p(curve[work].to_numpy() / unit) if logarithmic else curve[work].to_numpy()
             label = group_text(group)
             _draw_curve(canvas, panel, curve, x, label, styles[label], scale)
         if len(styles) > MOST_BANDS:
@@ -235,5 +162,6 @@ CONVERGENCE = SummaryKind(
     "The gap, the loss or the gradient norm against work, as a median with a quartile band.",
     _find,
     {"metric": (AUTO, *METRICS), "x": tuple(WORK)} | RATES,
+    {"seconds": "seconds"},
     takes_metrics=True,
 )

@@ -14,6 +14,11 @@ ROUNDING = {"float64": 1e-13, "float32": 1e-6}
 PROGRESS = 1e-3
 
 
+def before_last_fifth(steps: int) -> int:
+    """The step from which progress is judged."""
+    return steps - math.ceil(steps / 5)
+
+
 @dataclass(frozen=True)
 class OutcomeRule:
     """Judges losses, one or an array at a time, against a run's start."""

@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from optsweep_core.domain.specs.factors import Factors
 
@@ -32,6 +32,7 @@ class StopReason(StrEnum):
     STEPS = "steps"
     NON_FINITE = "non_finite"
     TOLERANCE = "tolerance"
+    PASSES = "passes"
 
 
 class SecondsBasis(StrEnum):
@@ -48,7 +49,7 @@ class RunInput:
     tolerance: float = 1e-6
     stop_at_tolerance: bool = False
     record: tuple[str, ...] = ()
-    record_every: int | None = None
+    record_every: float | None = None
 
 
 class Result(BaseModel):
@@ -125,11 +126,19 @@ class Trace(BaseModel):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, list[float | None]] = Field(init=False)
 
-    step: list[int]
+    step: list[int | float]
+    """A point within an epoch has a fraction."""
     loss: list[float | None]
     gradient_norm: list[float | None]
     data_passes: list[float | None]
     relative_gap: list[float | None]
+    seconds: list[float | None] | None = Field(None, exclude_if=lambda value: value is None)
+    """A trace that release 0.1.0 stored has none."""
+
+    @field_validator("step")
+    @classmethod
+    def _whole_steps(cls, steps: list[float]) -> list[int | float]:
+        return [int(step) if step == int(step) else step for step in steps]
 
 
 TRACE_POINTS = 2000

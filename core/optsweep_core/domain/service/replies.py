@@ -89,6 +89,7 @@ class Summary(BaseModel):
     name: str
     by: list[str]
     rule: str
+    tolerance: float
     filters: dict[str, list[Scalar]] = {}
     """The values that runs had to have."""
     complete: bool

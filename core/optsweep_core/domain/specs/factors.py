@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict
 
-from optsweep_core.domain.values import Rule, Scalar
+from optsweep_core.domain.values import NONE, Rule, Scalar
 
 MOST_CLASSES = 1000
+OPTIONAL: dict[str, Any] = {"auto": True, "null_word": NONE}
 
 
 def declare(kind: Any, description: str, default: Scalar = None, **bounds: Any) -> "Declared":
@@ -71,6 +72,9 @@ class Factors(BaseModel):
     ]
     standardize: Annotated[bool, declare("bool", "Scale columns to unit deviation", False)]
     l2: Annotated[float, declare("float", "The penalty is (l2/2)‖w‖²", 0.0, ge=0, le=1e30)]
+    init_scale: Annotated[
+        float, declare("float", "Multiplies the starting weights", 1.0, ge=0, le=1e30)
+    ]
     dtype: Annotated[str, declare("word", "Precision", "float64", choices=("float64", "float32"))]
     device: Annotated[str, declare("word", "Where to train", "cpu", choices=("cpu", "cuda"))]
     engine: Annotated[
@@ -87,10 +91,39 @@ class Factors(BaseModel):
     optimizer: Annotated[str, declare("text", "The name, with every option off its default")]
     lr: Annotated[float | None, declare("float", "The learning rate", gt=0, auto=True)]
     lr_scale: Annotated[float, declare("float", "Multiplies the learning rate", 1.0, gt=0)]
-    steps: Annotated[int, declare("int", "Steps, or epochs with batches", 50, ge=1)]
+    steps: Annotated[int | None, declare("int", "Steps, or epochs with batches", 50, ge=1)]
     batch_size: Annotated[
         int | None,
         declare("int", "Rows a batch; auto is all, but 1 for sag, saga, svrg", ge=1, auto=True),
+    ]
+    passes: Annotated[
+        float | None,
+        declare("float", "A budget of data passes, in place of steps", gt=0, **OPTIONAL),
+    ]
+    lr_schedule: Annotated[
+        str,
+        declare(
+            "word",
+            "How the rate falls",
+            "constant",
+            choices=("constant", "linear", "cosine", "inverse_sqrt"),
+        ),
+    ]
+    warmup: Annotated[
+        float,
+        declare("float", "The share of the updates over which the rate rises", 0.0, ge=0, le=1),
+    ]
+    clip_norm: Annotated[
+        float | None,
+        declare("float", "The longest gradient that an update takes", gt=0, **OPTIONAL),
+    ]
+    averaging: Annotated[
+        str,
+        declare("word", "Score an average of the points", NONE, choices=(NONE, "uniform", "ema")),
+    ]
+    ema_decay: Annotated[
+        float | None,
+        declare("float", "The share of that moving average that is kept", 0.99, ge=0, lt=1),
     ]
 
     optimizer_name: str
@@ -121,7 +154,13 @@ class Controls(BaseModel):
     hardware: Annotated[str | None, declare("text", "Run only on workers so labelled", auto=True)]
     record: Annotated[tuple[str, ...], declare("word", "Further metrics to take along a run")] = ()
     record_every: Annotated[
-        int | None, declare("int", "Steps between those; auto gives about 100", ge=1, auto=True)
+        float | None,
+        declare(
+            "float",
+            "Steps between those, or a share of an epoch; auto gives about 100",
+            ge=1e-6,
+            auto=True,
+        ),
     ] = None
 
 
@@ -142,8 +181,11 @@ HELD_OUT = ("validation", "test")
 NETWORK_FACTORS = ("width", "depth", "activation")
 # A loss at one level of these says nothing of a loss at another.
 UNLIKE_LOSSES = ("dataset", "model", "n_classes")
+RECIPE_FACTORS = ("lr_schedule", "warmup", "clip_norm", "averaging", "ema_decay")
 # An optimizer's entry in a spec may set these for itself alone.
-STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size")
+STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size", "passes", *RECIPE_FACTORS)
+# These are null in runs where they have no meaning, which does not make them vary.
+SOMETIMES_ABSENT = (*NETWORK_FACTORS, "ema_decay")
 PROBLEM_FACTORS = tuple(name for name in FACTORS if name not in ("optimizer", *STEP_FACTORS))
 MODEL_FACTORS = ("model", *NETWORK_FACTORS)
 # Every model of a sweep meets every level of these.

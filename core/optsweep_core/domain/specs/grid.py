@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from optsweep_core.domain.components import ModelInfo, OptimizerInfo
-from optsweep_core.domain.specs.factors import FACTORS, NETWORK_FACTORS, SHARED_FACTORS, Factors
+from optsweep_core.domain.specs.factors import FACTORS, SHARED_FACTORS, SOMETIMES_ABSENT, Factors
 from optsweep_core.domain.values import Scalar
 
 
@@ -17,10 +17,21 @@ class Method(NamedTuple):
     optimizer: str
     lr: float | None
     lr_scale: float
-    steps: int
+    steps: int | None
     batch_size: int | None
+    passes: float | None
+    lr_schedule: str
+    warmup: float
+    clip_norm: float | None
+    averaging: str
+    ema_decay: float | None
     optimizer_name: str
     optimizer_options: dict[str, Scalar]
+
+
+def most_steps(method: Method | Factors) -> int:
+    """Under a budget of passes this is about right, since a whole step takes at least one."""
+    return method.steps or math.ceil(method.passes or 1)
 
 
 class ModelChoice(NamedTuple):
@@ -103,8 +114,7 @@ def varied_names(
     """The factors that take more than one value, and then the options that do."""
     factors = []
     for name in FACTORS:
-        # A model that is no network has no width, which does not make the width vary.
-        absent = name in NETWORK_FACTORS and None in levels[name]
+        absent = name in SOMETIMES_ABSENT and None in levels[name]
         if len(levels[name]) - absent > 1:
             factors.append(name)
 

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from optsweep_core.domain.errors import Invalid, nearest, shown
-from optsweep_core.domain.values import Rule, Scalar, rounded
+from optsweep_core.domain.values import AUTO, Rule, Scalar, rounded
 
 COUNT = Rule(type="int", ge=1)
 SCALE = Rule(type="word", choices=("linear", "log"))
@@ -39,6 +39,7 @@ class Range:
 @dataclasses.dataclass(frozen=True)
 class Levels:
     parts: tuple[Scalar | Range, ...]
+    null_word: str = AUTO
 
     @property
     def size(self) -> int:
@@ -51,14 +52,13 @@ class Levels:
 
     def document(self) -> Any:
         """The same levels as a spec spells them."""
-        items = [_part_document(part) for part in self.parts]
+        items = [self._part_document(part) for part in self.parts]
         return items[0] if len(items) == 1 else items
 
-
-def _part_document(part: Scalar | Range) -> Any:
-    if isinstance(part, Range):
-        return part.written
-    return "auto" if part is None else part
+    def _part_document(self, part: Scalar | Range) -> Any:
+        if isinstance(part, Range):
+            return part.written
+        return self.null_word if part is None else part
 
 
 def parse_levels(given: object, rule: Rule, field: str) -> Levels:
@@ -69,7 +69,7 @@ def parse_levels(given: object, rule: Rule, field: str) -> Levels:
         _parse_range(item, rule, field) if isinstance(item, dict) else rule.parse(item, field)
         for item in items
     )
-    return Levels(tuple(dict.fromkeys(parts)))
+    return Levels(tuple(dict.fromkeys(parts)), rule.null_word)
 
 
 def _parse_range(given: dict[Any, Any], rule: Rule, field: str) -> Range:

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from optsweep_core.domain.specs.factors import FACTORS
-from optsweep_core.domain.values import Scalar, value_text
+from optsweep_core.domain.values import NONE, Scalar, value_text
 
 RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 AXIS_TITLES = {
@@ -13,6 +13,8 @@ AXIS_TITLES = {
     "n_features": "Features d",
     "lr": "Learning rate",
     "lr_scale": "Learning rate scale",
+    "lr_schedule": "Learning rate schedule",
+    "ema_decay": "EMA decay",
     "l2": "L2 penalty",
     "dataset": "Data set",
 }
@@ -38,8 +40,8 @@ def number_text(number: float, digits: int = 3) -> str:
 
 def level_text(factor: str, value: Scalar) -> str:
     """One value of a factor. Null is `auto` where the factor takes that, and else absent."""
-    if value is None and not (factor in FACTORS and FACTORS[factor].auto):
-        return "none"
+    if value is None:
+        return FACTORS[factor].null_word if factor in FACTORS and FACTORS[factor].auto else NONE
     if isinstance(value, bool) or not isinstance(value, int | float) or factor == "seed":
         return value_text(value)
     if isinstance(value, int):

@@ -1,4 +1,4 @@
-"""The factors `n_classes`, `validation` and `test`, and the count of each data set's classes."""
+"""Factors for classes, held-out rows and training recipes, and each data set's count of classes."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -8,6 +8,18 @@ revision = "0004"
 down_revision = "0003"
 
 MOST_CLASSES = 1000
+# What every earlier run did, in terms of the new factors.
+FILLED = {
+    "validation": 0.0,
+    "test": 0.0,
+    "init_scale": 1.0,
+    "passes": None,
+    "lr_schedule": "constant",
+    "warmup": 0.0,
+    "clip_norm": None,
+    "averaging": "none",
+    "ema_decay": None,
+}
 DEFINITIONS = sa.table("definitions", sa.column("sweep_id"), sa.column("levels", sa.JSON()))
 DATASETS = sa.table(
     "datasets", sa.column("id"), sa.column("name"), sa.column("document", sa.JSON())
@@ -19,11 +31,10 @@ CHUNK = sa.text(
 
 def upgrade() -> None:
     op.add_column("runs", sa.Column("n_classes", sa.BigInteger()))
-    op.add_column("runs", sa.Column("validation", sa.Double()))
-    op.add_column("runs", sa.Column("test", sa.Double()))
-    op.execute(
-        "UPDATE runs SET validation = 0, test = 0, n_classes = CASE WHEN dataset IS NULL THEN 2 END"
-    )
+    for name, value in FILLED.items():
+        op.add_column("runs", sa.Column(name, sa.Text() if isinstance(value, str) else sa.Double()))
+    filled = ", ".join(f"{name} = {value!r}" for name, value in FILLED.items() if value is not None)
+    op.execute(f"UPDATE runs SET {filled}, n_classes = CASE WHEN dataset IS NULL THEN 2 END")
     having = sa.text("metrics IS NOT NULL")
     op.create_index(
         "ix_runs_with_metrics", "runs", ["sweep_id"], sqlite_where=having, postgresql_where=having
@@ -34,7 +45,7 @@ def upgrade() -> None:
         own = DEFINITIONS.c.sweep_id == sweep_id
         levels = connection.execute(sa.select(DEFINITIONS.c.levels).where(own)).scalar_one()
         n_classes = 2 if levels["dataset"] == [None] else None
-        levels |= {"n_classes": [n_classes], "validation": [0.0], "test": [0.0]}
+        levels |= {name: [value] for name, value in (FILLED | {"n_classes": n_classes}).items()}
         connection.execute(sa.update(DEFINITIONS).where(own).values(levels=levels))
 
     whole = sa.select(DATASETS.c.id).where(DATASETS.c.name.is_not(None))
