@@ -8,7 +8,7 @@ from optsweep_api.dashboard import mount_dashboard
 from optsweep_api.metrics import RequestTimer, create_registry
 from optsweep_api.openapi import complete_document
 from optsweep_api.problems import install_handlers
-from optsweep_api.routes import datasets, runs, service, summaries, sweeps, traces
+from optsweep_api.routes import bundles, datasets, runs, service, summaries, sweeps, traces
 from optsweep_api.services import Services
 
 
@@ -22,7 +22,7 @@ def create_app(services: Services) -> FastAPI:
     )
     app.state.services = services
     app.state.registry = create_registry(services.db)
-    for routes in (sweeps, runs, traces, summaries, datasets, service):
+    for routes in (sweeps, bundles, runs, traces, summaries, datasets, service):
         app.include_router(routes.router)
     install_handlers(app)
     complete_document(app)

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from optsweep_api.problems import MEDIA_TYPE
+from optsweep_core.domain.options import option_rules
 from optsweep_core.domain.presets import preset_text
 from optsweep_core.domain.runs.filters import FILTER_RULES
 from optsweep_core.domain.service.replies import ProblemDocument
@@ -68,19 +69,28 @@ def _entries(factor: str, names: Iterable[str], own_factors: Iterable[str] = ())
     return _described(_one_or_more(name, entry), FACTORS[factor])
 
 
+def _search(kind: str) -> dict[str, Any]:
+    rules = option_rules(SEARCHES[kind])
+    keys = {key: _described(_value(rule), rule) for key, rule in rules.items()}
+    return {"type": "object", "required": ["kind"], "properties": {"kind": {"const": kind}} | keys}
+
+
 def _schemas() -> dict[str, Any]:
     keys = {key: _described(_value(rule), rule) for key, rule in CONTROLS.items()}
     keys |= {key: _levels(rule) for key, rule in FACTORS.items()}
     keys["optimizer"] = _entries("optimizer", OPTIMIZERS, STEP_FACTORS)
     keys["model"] = _entries("model", MODELS)
     keys["record"] = _described(_one_or_more({"enum": list(METRICS)}), CONTROLS["record"])
-    kind = {"enum": list(SEARCHES)}
-    keys["search"] = {"type": "object", "required": ["kind"], "properties": {"kind": kind}}
+    keys["search"] = {"anyOf": [{"enum": list(SEARCHES)}, *map(_search, SEARCHES)]}
     closed = {"type": "object", "additionalProperties": False}
     span = {
         "min": {"type": "number"},
         "max": {"type": "number"},
-        "count": {"type": "integer", "minimum": 1, "description": "Not needed for whole numbers"},
+        "count": {
+            "type": "integer",
+            "minimum": 1,
+            "description": "Not for whole numbers, or tuning",
+        },
         "scale": {"enum": ["linear", "log"]},
     }
     return {

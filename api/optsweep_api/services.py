@@ -25,6 +25,8 @@ class Services:
     """The private pool whose plug-ins this server may use."""
     on_work: Callable[[int], None] = lambda _: None
     """Told a sweep's id when it has new pending runs."""
+    on_round: Callable[[], None] = lambda: None
+    """Told when a search has added runs."""
 
     _rendered: LRUCache[str, bytes] = field(default_factory=lambda: LRUCache(CACHE_BYTES, len))
     # Work that grows with a sweep queues here, and leaves the other threads to quick requests.

@@ -25,10 +25,10 @@ log = structlog.get_logger()
 def plan(services: Services, content: bytes) -> Plan:
     spec = parse(services, load_document(content, services.settings))
     used = datasets_of(services, spec)
-    first = sized_round(services, spec, spec.search.first_round(spec.grid), used)
+    whole = sized_round(services, spec, [spec.grid], used)
     return Plan(
         total=spec.search.most_runs(spec.grid),
-        memory_bytes=max(lane.memory_bytes for lane in first.lanes),
+        memory_bytes=max(lane.memory_bytes for lane in whole.lanes),
         warnings=plan_warnings(spec, list(used.values())),
     )
 
@@ -38,7 +38,9 @@ def submit(services: Services, user: User, content: bytes, key: str | None = Non
     sweep_id = intake.find_repeat(db, user.name, key, spec) if key else None
     if sweep_id is None:
         used = datasets_of(services, spec)
-        first = sized_round(services, spec, spec.search.first_round(spec.grid), used)
+        # A later round must not be the first to find that some run fits no slot.
+        lanes = sized_round(services, spec, [spec.grid], used).lanes if spec.search.adaptive else ()
+        first = sized_round(services, spec, spec.search.first_round(spec.grid), used, lanes)
         ids = {reference: dataset.id for reference, dataset in used.items()}
         sweep_id = intake.accept(db, spec, first, owner=user.name, dataset_ids=ids, key=key or None)
         log.info("sweep accepted", sweep_id=sweep_id, owner=user.name, runs=first.total)

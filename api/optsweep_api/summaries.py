@@ -6,34 +6,48 @@ from collections.abc import Sequence
 
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
-from optsweep_core.domain.runs.filters import parse_filters
+from optsweep_core.domain.runs.filters import Filters, parse_filters
 from optsweep_core.domain.service.replies import Sweep
-from optsweep_core.storage.selection import Selection
+from optsweep_core.domain.specs.grid import Phase
+from optsweep_core.search.grid import GridSearch
+from optsweep_core.storage.selection import Selection, filters_for_each
 from optsweep_core.version import summary_version
 
 Query = Sequence[tuple[str, str]]
 
 
-def fingerprint(sweep: Sweep, name: str, form: str, query: Query) -> str:
-    """Changes whenever the summary would, by the sweep's progress or by an upgrade."""
-    state = [sweep.id, sweep.created_at.isoformat(), sweep.revision, sweep.counts.running]
-    parts = [*state, name, form, list(query), summary_version()]
+def fingerprint(sweeps: Sequence[Sweep], name: str, form: str, query: Query) -> str:
+    """Changes whenever the summary would, by a sweep's progress or by an upgrade."""
+    states = [[s.id, s.created_at.isoformat(), s.revision, s.counts.running] for s in sweeps]
+    parts = [states, name, form, list(query), summary_version()]
     return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()
 
 
-async def rendered(services: Services, sweep: Sweep, name: str, form: str, query: Query) -> bytes:
+async def rendered(
+    services: Services, sweeps: Sequence[Sweep], name: str, form: str, query: Query
+) -> bytes:
     """`form` is `json` or a file's ending."""
-    key = fingerprint(sweep, name, form, query)
-    return await services.cached(key, lambda: _render(services, sweep.id, name, form, query))
+    key = fingerprint(sweeps, name, form, query)
+    return await services.cached(key, lambda: _render(services, sweeps, name, form, query))
 
 
-def _render(services: Services, sweep_id: int, name: str, form: str, query: Query) -> bytes:
+def _render(
+    services: Services, sweeps: Sequence[Sweep], name: str, form: str, query: Query
+) -> bytes:
     filters = parse_filters(query, ["by", "rule", "tolerance", *registry.PARAMETERS])
     by = [part.strip() for key, text in query if key == "by" for part in text.split(",")]
+    phase: Filters = (
+        {} if registry.kind_named(name).takes_trials else {"phase": [Phase.FINAL.value]}
+    )
     with services.db.snapshot() as connection:
+        each = filters_for_each(connection, [sweep.id for sweep in sweeps], filters)
+        selections = [
+            Selection(connection, sweep.id, own if sweep.search == GridSearch.name else phase | own)
+            for sweep, own in zip(sweeps, each, strict=True)
+        ]
         report = registry.summarize(
             name,
-            Selection(connection, sweep_id, filters),
+            *selections,
             by=[part for part in by if part] if by else None,
             rule=dict(query).get("rule"),
             tolerance=dict(query).get("tolerance"),

@@ -3,6 +3,8 @@
 import errno
 import hashlib
 import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import PureWindowsPath
@@ -34,16 +36,31 @@ FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target
 
 
 async def receive(request: Request, services: Services, user: User) -> Dataset:
-    """The file goes to disk as it arrives, and is read on a thread."""
+    async with received_file(request, services.settings.max_features + 100, FORM_FIX) as (
+        file,
+        form,
+    ):
+        arguments = services, user, file.file, file.filename or "", form
+        return await to_thread.run_sync(_add, *arguments, limiter=services.heavy)
+
+
+@asynccontextmanager
+async def received_file(
+    request: Request, most_fields: int, fix: str
+) -> AsyncIterator[tuple[UploadFile, FormData]]:
+    """The form's `file` goes to disk as it arrives, to be read on a thread."""
     gathering = Request(request.scope, partial(_gather, request.receive))
-    most_fields = services.settings.max_features + 100
-    try:
+    with needing_room():
         async with gathering.form(max_files=1, max_fields=most_fields) as form:
-            file = form.get("file")
-            if not isinstance(file, UploadFile):
-                raise Invalid("it is missing", field="file", fix=FORM_FIX)
-            arguments = services, user, file.file, file.filename or "", form
-            return await to_thread.run_sync(_add, *arguments, limiter=services.heavy)
+            if not isinstance(file := form.get("file"), UploadFile):
+                raise Invalid("it is missing", field="file", fix=fix)
+            yield file, form
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -89,12 +106,10 @@ def _options(form: FormData, limits: Limits) -> UploadOptions:
 def _add(services: Services, user: User, file: IO[bytes], filename: str, form: FormData) -> Dataset:
     options = _options(form, services.settings)
     with read_table(file, options, services.settings) as table:
-        return _keep(services, user, table, options.name, filename)
+        return keep(services, user, table, options.name, filename)
 
 
-def _keep(
-    services: Services, user: User, table: Table, given: str | None, filename: str
-) -> Dataset:
+def keep(services: Services, user: User, table: Table, given: str | None, filename: str) -> Dataset:
     """Store the table under the first free name, unless its owner has already stored it.
 
     Another owner's copy is never shared, since that owner may delete it.

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
@@ -16,6 +17,7 @@ import httpx2
 lazy import polars as pl
 
 from optsweep.connection import Connection
+from optsweep.extras import require_extras
 from optsweep.figure import Figure, FigureFormat
 from optsweep.specs import SpecLike, load_spec, plain
 from optsweep.terminal import console, progress_bar
@@ -33,6 +35,8 @@ from optsweep_core.domain.service.replies import (
     Worker,
 )
 from optsweep_core.domain.values import value_text
+lazy from optsweep.verification import verify_bundle
+lazy from optsweep_core.bundles.verification import Verification
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
 PAGE = 1000
@@ -41,6 +45,7 @@ LIVELY_SECONDS, QUIET_SECONDS = 0.25, 10.0
 REPLY_SECONDS = 30
 
 SweepLike = Sweep | int
+Sweeps = SweepLike | Sequence[SweepLike]
 
 
 class Client:
@@ -129,9 +134,32 @@ class Client:
     ) -> bytes:
         return self._send("GET", f"{_path(sweep)}/runs.{format}", params=_query(filters)).content
 
-    def summary(self, sweep: SweepLike, name: str, /, **query: Any) -> pl.DataFrame:
+    def export_bundle(self, sweep: SweepLike, file: str | os.PathLike[str]) -> Path:
+        """Write an ended sweep, with its traces and data sets, as one ZIP file."""
+        path = Path(file).expanduser()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A download that fails must not replace an earlier file.
+        with TemporaryDirectory(dir=path.parent, prefix=".optsweep-") as folder:
+            with (part := Path(folder, "bundle.zip")).open("wb") as content:
+                self._send("GET", f"{_path(sweep)}/bundle.zip", into=content)
+            return part.replace(path)
+
+    def import_bundle(self, file: str | os.PathLike[str]) -> Sweep:
+        """Store a bundle as a sweep. Nothing in it is executed, and no other sweep reuses it."""
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+        with Path(file).expanduser().open("rb") as content:
+            files = {"file": ("bundle.zip", content)}
+            return self._call(Sweep, "POST", "/v1/sweeps/import", files=files, headers=headers)
+
+    def verify(self, file: str | os.PathLike[str], *, progress: bool = True) -> Verification:
+        """Run a bundle's spec afresh, and find where the results differ from the bundle's."""
+        require_extras("Comparing results", "core")
+        return verify_bundle(self, file, progress=progress)
+
+    def summary(self, sweep: Sweeps, name: str, /, **query: Any) -> pl.DataFrame:
         """A summary's table. Takes `by`, `rule`, filters, and the summary's own parameters.
 
+        With a list of sweeps, it summarizes them together.
         It warns if the sweep is unfinished or cannot answer, since a frame cannot say so.
         """
         found = self.findings(sweep, name, **query)
@@ -139,17 +167,18 @@ class Client:
             warnings.warn(found.notes[0] if found.rows else str(found.verdict), stacklevel=2)
         return pl.DataFrame(found.rows, infer_schema_length=None)
 
-    def findings(self, sweep: SweepLike, name: str, /, **query: Any) -> Summary:
+    def findings(self, sweep: Sweeps, name: str, /, **query: Any) -> Summary:
         """A summary's rows with its `verdict`, its `notes`, and whether it is `complete`."""
-        return self._call(Summary, "GET", _summary_path(sweep, name), params=_query(query))
+        path, params = _summary_request(sweep, name, query)
+        return self._call(Summary, "GET", path, params=params)
 
-    def summary_file(self, sweep: SweepLike, name: str, format: str, /, **query: Any) -> bytes:
+    def summary_file(self, sweep: Sweeps, name: str, format: str, /, **query: Any) -> bytes:
         """A summary as `csv`, `tex`, `json`, `png`, `svg` or `pdf`."""
-        path = f"{_summary_path(sweep, name)}.{_segment(format)}"
-        return self._send("GET", path, params=_query(query)).content
+        path, params = _summary_request(sweep, name, query)
+        return self._send("GET", f"{path}.{_segment(format)}", params=params).content
 
     def figure(
-        self, sweep: SweepLike, name: str, /, *, format: FigureFormat = "png", **query: Any
+        self, sweep: Sweeps, name: str, /, *, format: FigureFormat = "png", **query: Any
     ) -> Figure:
         return Figure(name, format, self.summary_file(sweep, name, format, **query))
 
@@ -233,12 +262,21 @@ def _segment(value: object) -> str:
     return quote(text, safe="", errors="replace")
 
 
+def _id(sweep: SweepLike) -> str:
+    return _segment(sweep.id if isinstance(sweep, Sweep) else sweep)
+
+
 def _path(sweep: SweepLike) -> str:
-    return f"/v1/sweeps/{_segment(sweep.id if isinstance(sweep, Sweep) else sweep)}"
+    return f"/v1/sweeps/{_id(sweep)}"
 
 
-def _summary_path(sweep: SweepLike, name: str) -> str:
-    return f"{_path(sweep)}/summaries/{_segment(name.lower().replace('_', '-'))}"
+def _summary_request(
+    sweeps: Sweeps, name: str, query: Mapping[str, Any]
+) -> tuple[str, dict[str, Sequence[str]]]:
+    ending = f"/summaries/{_segment(name.lower().replace('_', '-'))}"
+    if isinstance(sweeps, Sequence) and not isinstance(sweeps, str):
+        return f"/v1{ending}", _query({**query, "sweep": list(map(_id, sweeps))})
+    return _path(sweeps) + ending, _query(query)
 
 
 def _dataset_path(reference: str) -> str:

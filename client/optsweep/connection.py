@@ -3,7 +3,7 @@
 import logging
 import time
 from functools import cache
-from typing import Any
+from typing import IO, Any
 
 import httpx2
 from pydantic import TypeAdapter, ValidationError
@@ -62,13 +62,19 @@ class Connection:
         return parsed
 
     def send(
-        self, method: str, path: str, *, deadline: float = float("inf"), **request: Any
+        self,
+        method: str,
+        path: str,
+        *,
+        deadline: float = float("inf"),
+        into: IO[bytes] | None = None,
+        **request: Any,
     ) -> httpx2.Response:
-        """`deadline`, on the monotonic clock, cuts the retries short."""
+        """`deadline`, on the monotonic clock, cuts the retries short. `into` gets the reply."""
         pause, failing_since = 0.05, None
         while True:
             try:
-                response = self._http.request(method, path, **request)
+                response = self._request(method, path, into, request)
             except httpx2.RequestError as error:
                 self._has_answered |= isinstance(error, httpx2.ReadError | httpx2.ProtocolError)
                 cause = f"{self.url} cannot be reached: {str(error) or type(error).__name__}"
@@ -90,6 +96,17 @@ class Connection:
             if pause < LONGEST_PAUSE <= 2 * pause:
                 log.warning("%s is not answering. Trying again.", self.url)
             pause = min(2 * pause, LONGEST_PAUSE)
+
+    def _request(
+        self, method: str, path: str, into: IO[bytes] | None, request: dict[str, Any]
+    ) -> httpx2.Response:
+        with self._http.stream(method, path, **request) as response:
+            if into is not None and response.is_success:
+                into.truncate(into.seek(0))
+                into.writelines(response.iter_bytes())
+            else:
+                response.read()
+        return response
 
     def _patience(self) -> float:
         if self._retry_seconds is not None:

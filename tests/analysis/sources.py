@@ -43,6 +43,7 @@ class Source:
     pending: int = 0
     filters: dict = field(default_factory=dict)
     sealed: bool = True
+    tunings: tuple = ()
 
     name = property(lambda self: self.spec.controls.name)
     controls = property(lambda self: self.spec.controls)

@@ -49,7 +49,8 @@ def sweeps():
 
 
 @pytest.mark.parametrize("case", ["one run", "all diverged", "twelve optimizers", "none done"])
-@pytest.mark.parametrize("name", NAMES)
+# `tuning` reads no grid. The tests of searches have its table and figure.
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "tuning"])
 def test_every_summary_gives_a_table_and_a_figure_or_a_reason(sweeps, name, case):
     report = summarize(name, sweeps[case])
 
@@ -60,7 +61,9 @@ def test_every_summary_gives_a_table_and_a_figure_or_a_reason(sweeps, name, case
     assert "too many to draw" not in figure
     if found.rows:
         assert len(lines) == len(found.rows)
-        assert render(report, "tex").count(b"\\\\\n") > len(found.rows)
+        # A comparison's LaTeX has a row for each optimizer, with its problems side by side.
+        across = len({row["optimizer"] for row in found.rows}) if name == "compare" else 0
+        assert render(report, "tex").count(b"\\\\\n") > (across or len(found.rows))
     else:
         assert case != "twelve optimizers"
         assert found.verdict == lines[0]["verdict"]

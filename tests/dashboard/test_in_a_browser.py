@@ -242,3 +242,30 @@ def test_the_api_reference_runs_its_examples_as_they_stand(page):
     file = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,2.1\n2,3.9\n3,6.2\n"}
     upload.locator("[type=file]").set_input_files(file)
     expect(reply(upload)).to_contain_text('"n_samples": 3')
+
+
+def test_a_search_is_read_exported_imported_and_summarized_with_another(page, lab, tmp_path):
+    rates = {"lr": {"min": 1e-3, "max": 0.1, "scale": "log"}, "seed": [0, 1, 2]}
+    keys = {"name": HOSTILE, "optimizer": ["sgd", "adam"], "search": {"kind": "tune", "trials": 4}}
+    page.goto(f"/sweeps/{(sweep := lab.run(SMALL | rates | keys))}")
+    figure(page, "tuning.svg")
+    page.get_by_role("link", name="Paired comparison").click()
+    page.get_by_label("Baseline").select_option("adam")
+    expect(page.locator(".finding")).to_contain_text("with adam as the baseline, sgd is")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export").click()
+    download.value.save_as(tmp_path / "sweep.zip")
+
+    page.goto("/")
+    page.get_by_label("Import a bundle").set_input_files(tmp_path / "sweep.zip")
+    page.get_by_role("button", name="Import", exact=True).click()
+    expect(page.locator("h1")).to_contain_text("imported")
+    copy = urlsplit(page.url).path.split("/")[-1]
+
+    page.goto("/")
+    for number in (sweep, copy):
+        page.get_by_label(f"Choose sweep {number}", exact=True).check()
+    page.get_by_role("button", name="Summarize the ticked sweeps").click()
+    page.get_by_role("link", name="Cost and divergence").click()
+    figure(page, f"cost.svg?sweep={copy},{sweep}")
+    expect(page.locator(".notes")).to_contain_text("copies of another sweep's: 6 runs")

@@ -1,6 +1,6 @@
 """What a sweep's page is set to show. All of it is in the URL, under the API's own names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -11,10 +11,11 @@ from optsweep_core.analysis.registry import PARAMETERS
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.runs.filters import FILTER_RULES, parse_filters
 from optsweep_core.domain.service.replies import Sweep
+from optsweep_core.domain.specs.factors import FACTORS, SWEEP
 from optsweep_core.domain.values import Scalar, value_text
 from optsweep_core.storage.selection import Selection
 
-NOT_FILTERS = ("summary", "by", "rule", "tolerance", "sort", "page", *PARAMETERS)
+NOT_FILTERS = ("summary", "by", "rule", "tolerance", "sort", "page", SWEEP, *PARAMETERS)
 # A factor with more levels than this is filtered by typing.
 MOST_BOXES = 16
 
@@ -72,14 +73,24 @@ class FilterControl:
     example: str
 
 
+def varied_among(sweeps: Sequence[Selection]) -> list[str]:
+    """What varies within these sweeps, or between them."""
+    levels = {name: {v for one in sweeps for v in one.levels(name, 2)} for name in FACTORS}
+    between = (name for name in FACTORS if sweeps[1:] and len(levels[name] - {None}) > 1)
+    return list(dict.fromkeys([*(name for one in sweeps for name in one.varied), *between]))
+
+
 def filter_controls(
-    services: Services, sweep: Sweep, view: PageQuery, always: Iterable[str]
+    services: Services, sweeps: Sequence[Sweep], view: PageQuery, always: Iterable[str]
 ) -> list[FilterControl]:
     """One for each varied factor, and for any other filter in the URL, so that none acts unseen."""
-    names = sorted(sweep.varied, key=lambda name: not name.startswith("optimizer"))
+    levels: dict[str, list[Scalar]] = {}
     with services.db.connect() as connection:
-        selection = Selection(connection, sweep.id, {})
-        levels = {name: selection.levels(name, MOST_BOXES + 1) for name in names}
+        each = [Selection(connection, sweep.id, {}) for sweep in sweeps]
+        for name in sorted(varied_among(each), key=lambda name: not name.startswith("optimizer")):
+            having = (one for one in each if name in (*FACTORS, *one.option_columns))
+            found = (level for one in having for level in one.levels(name, MOST_BOXES + 1))
+            levels[name] = list(dict.fromkeys(found))
     for name in (*always, *dict(view.filters.pairs)):
         levels.setdefault(name, list(FILTER_RULES[name].choices) if name in FILTER_RULES else [])
     return [_control(name, found, view.only(name)) for name, found in levels.items()]

@@ -1,15 +1,14 @@
 """Runs: one in full, a page of them, or all as a file."""
 
 from collections.abc import Callable, Iterator
-from tempfile import TemporaryFile
 from typing import IO, Annotated
 
 import polars as pl
-from anyio import to_thread
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
 from optsweep_api.dependencies import Id, Shared
+from optsweep_api.downloads import download
 from optsweep_api.openapi import query_parameters
 from optsweep_api.services import Services
 from optsweep_core.analysis.tables import csv_bytes
@@ -81,28 +80,12 @@ async def _export(
     ending: str,
     media_type: str,
 ) -> StreamingResponse:
-    """The file is made whole first, so an error never passes for a short export, and a slow
-    download holds no connection to the database."""
-    filters = parse_filters(request.query_params.multi_items())
-    file = TemporaryFile()  # noqa: SIM115 - the response closes it
+    query = request.query_params.multi_items()
+    filters = parse_filters(query)
 
-    def fill() -> None:
+    def fill(file: IO[bytes]) -> None:
         with services.db.snapshot() as connection:
             write(Selection(connection, sweep_id, filters).export(), file)
 
-    def blocks() -> Iterator[bytes]:
-        with file:
-            file.seek(0)
-            yield from iter(lambda: file.read(2**20), b"")
-
-    try:
-        await to_thread.run_sync(fill, limiter=services.heavy)
-    except BaseException:
-        file.close()
-        raise
-    name = download_name(sweep_id, "runs", request.query_params.multi_items())
-    headers = {
-        "Content-Length": str(file.seek(0, 2)),
-        "Content-Disposition": f'attachment; filename="{name}.{ending}"',
-    }
-    return StreamingResponse(blocks(), headers=headers, media_type=media_type)
+    name = f"{download_name([sweep_id], 'runs', query)}.{ending}"
+    return await download(services, fill, name, media_type)

@@ -1,13 +1,13 @@
-"""A sweep's summaries, as JSON, tables or figures."""
+"""Summaries of one sweep or of several, as JSON, tables or figures."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path, Request, Response
 
 from optsweep_api import summaries
 from optsweep_api.dependencies import Shared
 from optsweep_api.openapi import query_parameters
-from optsweep_api.routes.sweeps import Stored
+from optsweep_api.routes.sweeps import Several, Stored
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
 from optsweep_core.domain.service.downloads import download_name
@@ -30,6 +30,8 @@ PARAMETERS = query_parameters(
     **dict.fromkeys(registry.PARAMETERS, "For the summaries that list it at /v1/summaries"),
 )
 UNCHANGED = {"description": "The finished sweep's summary still has this ETag"}
+FILES: Any = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}, 304: UNCHANGED}
+Ending = Literal["png", "svg", "pdf", "csv", "tex", "json"]
 Name = Annotated[
     str, Path(json_schema_extra={"enum": [info.name for info in registry.summary_infos()]})
 ]
@@ -43,18 +45,18 @@ async def list_summaries() -> list[SummaryInfo]:
 @router.get(
     "/sweeps/{sweep_id}/summaries/{name}.{ending}",
     response_class=Response,
-    responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}, 304: UNCHANGED},
+    responses=FILES,
     openapi_extra=PARAMETERS,
 )
 async def summary_as_file(
     sweep: Stored,
     name: Name,
-    ending: Literal["png", "svg", "pdf", "csv", "tex", "json"],
+    ending: Ending,
     request: Request,
     services: Shared,
 ) -> Response:
     """The summary as a figure or a table."""
-    return await _respond(services, sweep, name, ending, request)
+    return await _respond(services, [sweep], name, ending, request)
 
 
 @router.get(
@@ -65,21 +67,45 @@ async def summary_as_file(
 )
 async def summary(sweep: Stored, name: Name, request: Request, services: Shared) -> Response:
     """The done runs that pass the filters, summarized. `complete` says if that is all of them."""
-    return await _respond(services, sweep, name, "json", request)
+    return await _respond(services, [sweep], name, "json", request)
+
+
+@router.get(
+    "/summaries/{name}.{ending}", response_class=Response, responses=FILES, openapi_extra=PARAMETERS
+)
+async def joint_summary_as_file(
+    sweeps: Several, name: Name, ending: Ending, request: Request, services: Shared
+) -> Response:
+    """A summary of several sweeps, as a figure or a table."""
+    return await _respond(services, sweeps, name, ending, request)
+
+
+@router.get(
+    "/summaries/{name}",
+    response_model=Summary,
+    responses={304: UNCHANGED},
+    openapi_extra=PARAMETERS,
+)
+async def joint_summary(
+    sweeps: Several, name: Name, request: Request, services: Shared
+) -> Response:
+    """A summary of several sweeps. A run that two of them hold counts once."""
+    return await _respond(services, sweeps, name, "json", request)
 
 
 async def _respond(
-    services: Services, sweep: Sweep, name: str, form: str, request: Request
+    services: Services, sweeps: list[Sweep], name: str, form: str, request: Request
 ) -> Response:
     # A page adds `revision` only to make the browser fetch a figure again.
-    query = [pair for pair in request.query_params.multi_items() if pair[0] != "revision"]
+    ignored = ("revision",) if "sweep_id" in request.path_params else ("revision", "sweep")
+    query = [pair for pair in request.query_params.multi_items() if pair[0] not in ignored]
     headers = {"Cache-Control": "private, no-cache"}
     if form != "json":
-        file = f"{download_name(sweep.id, name, query)}.{form}"
+        file = f"{download_name([sweep.id for sweep in sweeps], name, query)}.{form}"
         headers["Content-Disposition"] = f'inline; filename="{file}"'
-    if sweep.ended:
-        headers["ETag"] = tag = f'"{summaries.fingerprint(sweep, name, form, query)}"'
+    if all(sweep.ended for sweep in sweeps):
+        headers["ETag"] = tag = f'"{summaries.fingerprint(sweeps, name, form, query)}"'
         if tag in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
-    content = await summaries.rendered(services, sweep, name, form, query)
+    content = await summaries.rendered(services, sweeps, name, form, query)
     return Response(content, headers=headers, media_type=MEDIA_TYPES[form])

@@ -11,6 +11,8 @@ from fastapi.sse import EventSourceResponse
 from optsweep_api import submission
 from optsweep_api.dependencies import Caller, Id, Shared
 from optsweep_api.openapi import SPEC_BODY
+from optsweep_core.domain.errors import Conflict
+from optsweep_core.domain.runs.filters import sweep_ids
 from optsweep_core.domain.service.replies import Plan, Sweep, SweepPage
 from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage import control, sweeps
@@ -24,6 +26,18 @@ def _stored(services: Shared, sweep_id: Id) -> Sweep:
 
 
 Stored = Annotated[Sweep, Depends(_stored)]
+
+
+def several(
+    services: Shared,
+    sweep: Annotated[
+        list[str], Query(description="The sweeps' ids, such as `1,2`", examples=[["1"]])
+    ],
+) -> list[Sweep]:
+    return [sweeps.get(services.db, sweep_id) for sweep_id in sweep_ids(",".join(sweep))]
+
+
+Several = Annotated[list[Sweep], Depends(several)]
 
 
 async def _controlled(sweep: Stored, user: Caller) -> Sweep:
@@ -93,6 +107,8 @@ def cancel(sweep: Controlled, services: Shared) -> Sweep:
 @router.post("/{sweep_id}/retry")
 def retry(sweep: Controlled, services: Shared) -> Sweep:
     """Queue the failed and cancelled runs again."""
+    if sweep.imported:
+        raise Conflict("An imported sweep is never run", fix="Submit its spec as a new sweep")
     control.retry(services.db, sweep.id)
     log.info("sweep retried", sweep_id=sweep.id)
     services.on_work(sweep.id)

@@ -11,7 +11,7 @@ lazy from importlib.metadata import version
 
 import typer
 
-from optsweep_cli.commands import datasets, results, run, service, sweeps, tokens
+from optsweep_cli.commands import bundles, datasets, results, run, service, sweeps, tokens
 from optsweep_cli.commands.exits import REFUSED, status_of
 from optsweep_core.domain.errors import UserError
 lazy from optsweep_cli.commands.output import remark
@@ -34,6 +34,7 @@ PANELS = {
         sweeps.delete,
     ),
     "Read results": (results.summary, results.plot, results.runs, results.export, results.rows),
+    "Move results": (bundles.import_, bundles.verify),
     "What a spec can name": (service.presets, service.optimizers, service.models),
     "Run a server": (service.serve, service.worker, service.workers),
 }

@@ -25,6 +25,11 @@ Server = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 SweepId = Annotated[int, Argument(metavar="SWEEP", min=1, help="The sweep's id.")]
+SweepIds = Annotated[str, Argument(metavar="SWEEP", help="The sweep's id, or several, as in 1,2.")]
+Workers = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Local processes. By default one a CPU, up to 16."),
+]
 Spec = Annotated[
     str, Argument(metavar="SPEC", help="A YAML or JSON file, a preset's name, or - for stdin.")
 ]

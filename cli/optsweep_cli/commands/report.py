@@ -9,6 +9,7 @@ from typing import Any
 from optsweep.client import Client
 from optsweep.terminal import tally
 from optsweep_cli.commands import folder
+from optsweep_cli.commands.answers import show_answer
 from optsweep_cli.commands.output import show, show_json, show_table
 from optsweep_core.domain.service.replies import Summary, Sweep
 from optsweep_core.domain.specs.factors import FACTORS, RECIPE_FACTORS, STEP_FACTORS, UNLIKE_LOSSES
@@ -33,8 +34,17 @@ class SummaryRequest:
         return self.summary + factor
 
 
+ANSWERS = {
+    "critical_lr": [SummaryRequest("critical-lr")],
+    "tune": [SummaryRequest("tuning"), SummaryRequest("compare")],
+}
+
+
 def choose_views(sweep: Sweep) -> tuple[list[SummaryRequest], list[SummaryRequest]]:
     """The tables and the figures. A spec with a divergence threshold asks the study's question."""
+    if answers := ANSWERS.get(sweep.search):
+        answers = answers if sweep.spec["optimizer"][1:] else answers[:1]
+        return answers, answers + [SummaryRequest("convergence")] * (sweep.search == "tune")
     factors = [name for name in sweep.varied if _is_swept(name, sweep.spec)]
     axes = [name for name in STUDY_AXES if name in factors]
     rates = [name for name in factors if name in ("lr", "lr_scale")]
@@ -90,7 +100,11 @@ def present(client: Client, sweep: Sweep, out: Path | None, *, as_json: bool) ->
         show_json({"sweep": sweep, "summaries": found, "out": written, "files": list(files)})
     else:
         _heading(f"Sweep {sweep.id}, {sweep.name}: {counted(sweep.total, 'run')}, {tally(sweep)}")
-        _show_findings(list(found.values()))
+        if sweep.search in ANSWERS:
+            for summary in found.values():
+                show_answer(summary)
+        else:
+            _show_findings(list(found.values()))
         show(f"\nWrote {written}/: {', '.join(files)}")
 
 

@@ -12,6 +12,7 @@ from optsweep_cli.commands.options import (
     Plugins,
     Server,
     SweepId,
+    SweepIds,
     connect,
     connect_with_plugins,
     pairs,
@@ -24,6 +25,7 @@ lazy from optsweep_cli.commands.folder import unused_name
 lazy from optsweep_cli.commands.output import deliver, remark, show_json, show_table
 lazy from optsweep_cli.commands.rows import save_rows
 lazy from optsweep_cli.commands.views import show_runs, show_summary
+lazy from optsweep_core.domain.runs.filters import sweep_ids
 
 Name = Annotated[
     str, Argument(metavar="SUMMARY", help="Such as divergence, cost, convergence or effects.")
@@ -46,7 +48,7 @@ def _out(help: str) -> Any:
 
 
 def summary(
-    sweep: SweepId,
+    sweep: SweepIds,
     name: Annotated[
         str | None, Argument(metavar="[SUMMARY]", help="Leave it out to list them all.")
     ] = None,
@@ -60,15 +62,15 @@ def summary(
 ) -> None:
     """Print a summary of a sweep, or save it as CSV or LaTeX."""
     form = _form("json" if as_json else format, out, ("csv", "tex", "json"))
-    asked = _query(query, by, rule)
+    ids, asked = sweep_ids(sweep), _query(query, by, rule)
     with connect(server) as client:
         if name is None:
             kinds = client.summaries()
             rows = [[kind.name, kind.description, ", ".join(kind.parameters)] for kind in kinds]
             return show_json(kinds) if as_json else show_table(["name", "shows", "takes"], rows)
-        found = client.findings(sweep, name, **asked)
+        found = client.findings(ids, name, **asked)
         if out or form in ("csv", "tex"):
-            deliver(client.summary_file(sweep, name, form or "csv", **asked), out)
+            deliver(client.summary_file(ids, name, form or "csv", **asked), out)
             for note in filter(None, [found.verdict, *found.notes]):
                 remark(note)
             return None
@@ -76,7 +78,7 @@ def summary(
 
 
 def plot(
-    sweep: SweepId,
+    sweep: SweepIds,
     name: Name,
     query: Query = None,
     by: By = None,
@@ -88,10 +90,10 @@ def plot(
 ) -> None:
     """Save a summary's figure as PNG, SVG or PDF."""
     form = _form(format, out, ("png", "svg", "pdf")) or "png"
-    asked = _query(query, by, rule)
+    ids, asked = sweep_ids(sweep), _query(query, by, rule)
     with connect(server) as client:
-        content = client.summary_file(sweep, name, form, **asked)
-    stem = download_name(sweep, name, ((key, ",".join(values)) for key, values in asked.items()))
+        content = client.summary_file(ids, name, form, **asked)
+    stem = download_name(ids, name, ((key, ",".join(values)) for key, values in asked.items()))
     deliver(content, out := out or unused_name(stem, form))
     if as_json:
         show_json({"file": out})
@@ -122,12 +124,19 @@ def export(
     sweep: SweepId,
     filters: Filters = None,
     format: Annotated[Literal["csv", "parquet"] | None, Option(help="CSV by default.")] = None,
-    out: Annotated[Path | None, _out("A .csv, .parquet or .json file. By default, stdout.")] = None,
+    out: Annotated[
+        Path | None, _out("A .csv, .parquet, .json or .zip. By default, stdout.")
+    ] = None,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
-    """Write every run of a sweep as CSV or Parquet."""
-    form = _form("json" if as_json else format, out, ("csv", "parquet", "json"))
+    """Write every run of a sweep as CSV or Parquet, or all of it as a ZIP bundle."""
+    form = _form("json" if as_json else format, out, ("csv", "parquet", "json", "zip"))
+    if form == "zip" and out:
+        if filters:
+            raise Invalid("A bundle holds the whole sweep", fix="Leave out the filters")
+        with connect(server) as client:
+            return remark(f"Wrote {client.export_bundle(sweep, out)}")
     if form == "parquet" and out is None and sys.stdout.isatty():
         raise Invalid("Parquet is not for a terminal", fix="Name a file with --out")
     with connect(server) as client:
@@ -137,7 +146,7 @@ def export(
             content = client.runs(sweep, **pairs(filters)).write_json().encode() + b"\n"
         else:
             content = client.export(sweep, form or "csv", **pairs(filters))
-    deliver(content, out)
+    return deliver(content, out)
 
 
 def rows(

@@ -26,10 +26,7 @@ def run(
         Path | None,
         Option("--out", "-o", metavar="DIR", help="For the files. By default, results/NAME-ID."),
     ] = None,
-    workers: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="Local processes. By default one a CPU, up to 16."),
-    ] = None,
+    workers: options.Workers = None,
     plugins: options.Plugins = None,
     target: options.Target = None,
     reading: options.Reading = None,
@@ -59,8 +56,10 @@ def _run_to_the_end(client: Client, spec: SpecText, signals: Signals, *, remote:
         # A sweep that is accepted must be known, or it could not be cancelled.
         with signals.held():
             sweep = client.submit(spec)
-        remark(counted(sweep.total, "run"), label=f"Sweep {sweep.id}, {sweep.name}:", style="bold")
-        warnings = client.plan(spec).warnings
+        plan = client.plan(spec)
+        size, warnings = counted(plan.total, "run"), plan.warnings
+        size = size if sweep.search == "grid" else f"a search of up to {size}"
+        remark(size, label=f"Sweep {sweep.id}, {sweep.name}:", style="bold")
         if warnings:
             remark("`optsweep plan` gives them in full.", label="Warnings on the design:")
         for warning in warnings:

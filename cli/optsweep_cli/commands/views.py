@@ -26,7 +26,7 @@ def show_sweep(sweep: Sweep) -> None:
     show_fields(
         {
             "Sweep": f"{sweep.id}, {sweep.name}",
-            "State": sweep.state,
+            "State": f"{sweep.state}, imported" if sweep.imported else sweep.state,
             "Runs": f"{sweep.total:,}: {tally(sweep)}",
             "Varies": ", ".join(sweep.varied),
             "Owner": sweep.owner,
@@ -134,7 +134,8 @@ def _changes(dataset: Dataset, most_columns: int) -> list[str]:
 def show_runs(runs: list[Run], varied: list[str]) -> None:
     if not runs:
         return remark("No run matches the filters.")
-    factors = ["optimizer", *(name for name in varied if name in FACTORS and name != "optimizer")]
+    factors = ["phase"] * any(run.trial is not None for run in runs)
+    factors += ["optimizer", *(name for name in varied if name in FACTORS and name != "optimizer")]
     rows = [
         [
             run.id,
@@ -152,7 +153,9 @@ def show_runs(runs: list[Run], varied: list[str]) -> None:
         "gap",
         "passes",
     ]
-    numbers = (place for place, name in enumerate(headers) if name not in ("optimizer", "outcome"))
+    numbers = (
+        place for place, name in enumerate(headers) if name not in ("phase", "optimizer", "outcome")
+    )
     return show_table(headers, rows, numbers=numbers)
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 import uvicorn
 
 from optsweep_api.app import create_app
-from optsweep_api.searches import advance_searches
+from optsweep_api.searches import Rounds
 from optsweep_api.services import Services
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.storage import workers
@@ -55,7 +55,8 @@ def chores(services: Services, pool: LocalPool | None, *, dispatch: bool = False
     db, settings = services.db, services.settings
     with ExitStack() as stack:
         stack.enter_context(repeating("janitor", Janitor(db, settings).tick))
-        wakers = [stack.enter_context(repeating("searches", lambda: advance_searches(services)))]
+        wake_searches = stack.enter_context(repeating("searches", Rounds(services).tick))
+        wakers = [pool.wake_again] if pool else []
         if pool:
             stack.enter_context(supervising(db, settings, pool))
         if dispatch:
@@ -67,8 +68,12 @@ def chores(services: Services, pool: LocalPool | None, *, dispatch: bool = False
                 pool.wake(sweep_id)
                 if pool.name:
                     workers.assign_pool(db, pool.name, sweep_id)
+            on_round()
+            wake_searches()
+
+        def on_round() -> None:
             for wake in wakers:
                 wake()
 
-        services.on_work = on_work
+        services.on_work, services.on_round = on_work, on_round
         yield

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from optsweep_core.analysis.further_metrics import higher_is_better
 from optsweep_core.analysis.grouping import grouped, numbered
 from optsweep_core.analysis.query import Query, Unanswerable
 from optsweep_core.analysis.tables import finite
 from optsweep_core.analysis.trace_columns import WORK, seconds_along
+from optsweep_core.domain.runs.further_metrics import higher_is_better
 from optsweep_core.domain.text.labels import counted
 
 # A further metric is only taken at some steps, and these at all of them.

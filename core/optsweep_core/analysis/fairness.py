@@ -6,14 +6,16 @@ from collections.abc import Collection, Iterable, Mapping
 import polars as pl
 
 from optsweep_core.analysis.catalog_order import in_catalog_order
+from optsweep_core.analysis.grouping import ordered
 from optsweep_core.analysis.query import RATE, Query
 from optsweep_core.domain.options import picked
-from optsweep_core.domain.specs.factors import RECIPE_FACTORS
+from optsweep_core.domain.specs.factors import HELD_OUT, RECIPE_FACTORS
 from optsweep_core.domain.specs.grid import Method
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import Scalar
 from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.optimizers.transforms import Recipe
+from optsweep_core.planning.spaces import corners
 
 # Amounts of work or of tuning are unequal from this ratio on.
 UNEQUAL = 1.5
@@ -99,11 +101,19 @@ def unequal_losses(methods: Collection[Method]) -> str | None:
     )
 
 
-def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[str]:
+def caveats(
+    query: Query, runs: pl.DataFrame, *, seconds: bool = False, metric: str = ""
+) -> list[str]:
     """What a verdict on these runs must add. They need `optimizer` and `data_passes`."""
-    methods = _methods(query)
-    if len({method.optimizer for method in methods}) < 2:
+    if query.frame("optimizer").n_unique() < 2:
         return []
+    searches = query.source.tunings
+    methods = [
+        one._replace(optimizer=space.label)
+        for spec in searches
+        for space in spec.grid.spaces
+        for one in corners(space)
+    ] or _methods(query)
     spent = (
         runs.filter(~pl.col("diverged"))
         .group_by("optimizer")
@@ -112,10 +122,9 @@ def caveats(query: Query, runs: pl.DataFrame, *, seconds: bool = False) -> list[
     passes = dict(spent.select("optimizer", "data_passes").rows())
     sentences = [
         unequal_work(passes, spent.filter("short")["optimizer"].to_list()),
-        unequal_tuning(methods),
-        unequal_rates(methods),
+        *(_of_searches(query) if searches else [unequal_tuning(methods), unequal_rates(methods)]),
         unequal_recipes(methods),
-        unequal_losses(methods),
+        None if metric.startswith(HELD_OUT) else unequal_losses(methods),
         _at_edges(runs),
         _unequal_code(methods) if seconds else None,
     ]
@@ -136,13 +145,33 @@ def unlike_rates(query: Query, by: Collection[str]) -> str | None:
 def _methods(query: Query) -> list[Method]:
     """The distinct methods among the runs, with the one option that matters here."""
     options = [name for name in query.source.option_columns if name == WEIGHT_DECAY]
-    found = query.frame(*SETTINGS, *options).unique()
+    found = (query.tried or query.source).frame([*SETTINGS, *options]).unique()
 
     def method(row: tuple[Scalar, ...]) -> Method:
         decay = dict(zip(["weight_decay"], row[len(SETTINGS) :], strict=False))
         return Method._make((*row[: len(SETTINGS)], decay))
 
     return list(map(method, found.rows()))
+
+
+def winners_at_edges(runs: pl.DataFrame) -> str | None:
+    """For the final runs of tuning searches, with `optimizer`, `edges` and `outcome`."""
+    cut_off = runs.filter(pl.col("edges").is_not_null(), pl.col("outcome") != "converged")
+    found = ordered(cut_off.select("optimizer", "edges").unique(), ["optimizer", "edges"])
+    if found.is_empty():
+        return None
+    named = listed(f"{optimizer} ({edges})" for optimizer, edges in found.rows())
+    return f"A winner lies at the edge of its range for {named}, so a better one may lie beyond."
+
+
+def _of_searches(query: Query) -> list[str | None]:
+    runs = query.frame("optimizer", "edges", "outcome", "setting")
+    budgets = {vars(spec.search)["trials"] for spec in query.source.tunings}
+    unequal = runs["setting"].has_nulls() or max(budgets) >= UNEQUAL * min(budgets)
+    return [
+        "Tuning is unequal: the sweeps searched in other ways." if unequal else None,
+        winners_at_edges(runs),
+    ]
 
 
 def _at_edges(runs: pl.DataFrame) -> str | None:

@@ -40,14 +40,24 @@ def plan_warnings(spec: Spec, datasets: Sequence[Dataset] = ()) -> list[PlanWarn
         survey = _Survey(grid)
         found += [_scale_tied(grid), _near_square(survey)]
         if survey.quadratic_runs:
-            found += [_starts_above(survey, spec.controls.divergence_threshold), _unstable(survey)]
+            found += [_starts_above(survey, spec.controls.divergence_threshold)]
+            found += [] if spec.search.adaptive else [_unstable(survey)]
     found += [_regression_on_classes(grid, dataset) for dataset in datasets]
     features = [
         *(dataset.n_features for dataset in datasets),
         *filter(None, grid.levels["n_features"]),
     ]
-    found += _unequal_terms(grid, max(features, default=0))
-    return [warning for warning in (*found, _one_seed(grid)) if warning]
+    terms = _unequal_terms(grid, max(features, default=0))
+    if spec.search.adaptive:  # The search makes all else equal.
+        terms = [warning for warning in terms if warning.code == "unequal_work" and grid.spaces]
+    found += [*terms, _nothing_to_tune(grid)]
+    # The warnings count runs as a grid's, of which a search has so many times as many.
+    times = spec.search.most_runs(grid) / grid.total
+    found = [
+        one and one.model_copy(update={"runs": round(one.runs * times)})
+        for one in (*found, _one_seed(grid))
+    ]
+    return [warning for warning in found if warning]
 
 
 class _Survey:
@@ -209,6 +219,19 @@ def _unequal_terms(grid: Grid, n_features: int) -> list[PlanWarning]:
         for code, (finding, fix) in terms.items()
         if finding
     ]
+
+
+def _nothing_to_tune(grid: Grid) -> PlanWarning | None:
+    if not (fixed := [space.label for space in grid.spaces if not space.dimensions]):
+        return None
+    return PlanWarning(
+        code="nothing_to_tune",
+        runs=grid.total * len(fixed) // len(grid.spaces),
+        message=(
+            f"Nothing varies in the entry of {listed(dict.fromkeys(fixed))}, so it stays untuned. "
+            "Give it a range, such as lr: {min: 1e-4, max: 1, scale: log}."
+        ),
+    )
 
 
 def _regression_on_classes(grid: Grid, dataset: Dataset) -> PlanWarning | None:

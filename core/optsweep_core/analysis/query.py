@@ -8,16 +8,24 @@ import polars as pl
 
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.source import RunSource
+from optsweep_core.analysis.tables import tex_bytes
 from optsweep_core.domain.runs.records import Outcome
-from optsweep_core.domain.service.replies import ColumnKind
-from optsweep_core.domain.specs.factors import FACTORS, HELD_OUT, PROBLEM_FACTORS, STEP_FACTORS
+from optsweep_core.domain.service.replies import ColumnKind, Summary
+from optsweep_core.domain.specs.factors import (
+    FACTORS,
+    HELD_OUT,
+    PROBLEM_FACTORS,
+    RATE_FACTORS,
+    STEP_FACTORS,
+    SWEEP,
+)
 from optsweep_core.domain.text.labels import counted
 from optsweep_core.models import MODELS
 
 GROWTH, THRESHOLD = RULES = ("growth", "threshold")
 STUDY_THRESHOLD = 1e6
 GREW = pl.col("outcome") == Outcome.DIVERGED.value
-RATE = ("lr", "lr_scale")
+RATE = RATE_FACTORS
 # Seconds mean nothing across these.
 CLOCK = ("hardware", "seconds_basis")
 # Which varied factor a summary groups by when the one it prefers is held fixed.
@@ -36,6 +44,10 @@ class Query:
     parameters: Mapping[str, str]
     notes: list[str] = field(default_factory=list)
     """What a reader must know to trust the table. Every format but CSV prints them."""
+    apart: Sequence[str] = ()
+    """Factors that every grouping has, since the sweeps of one summary differ in them."""
+    tried: RunSource | None = None
+    """All the runs, where `source` has only those of each optimizer's best setting."""
 
     @property
     def threshold(self) -> float:
@@ -48,7 +60,7 @@ class Query:
     @property
     def factors(self) -> list[str]:
         """The varied factors but the seed. An option is part of its component's label."""
-        return [name for name in self.source.varied if name in FACTORS and name != "seed"]
+        return [name for name in self.source.varied if name in (*FACTORS, SWEEP) and name != "seed"]
 
     @property
     def problem(self) -> list[str]:
@@ -60,15 +72,15 @@ class Query:
         return self.source.frame(list(dict.fromkeys(columns)))
 
     def groups(self, *default: str) -> list[str]:
-        return list(default) if self.by is None else self.by
+        return list(dict.fromkeys([*(default if self.by is None else self.by), *self.apart]))
 
     def optimizer_and(self, preferred: str, without: Sequence[str] = ()) -> list[str]:
         """The usual grouping: by optimizer and one more factor, if any is varied."""
         if self.by is not None:
-            return self.by
+            return self.groups()
         others = [name for name in self.factors if name not in ("optimizer", *without)]
         ranked = dict.fromkeys(name for name in (preferred, *FALLBACKS, *others) if name in others)
-        return ["optimizer", *islice(filter(self.is_an_axis, ranked), 1)]
+        return self.groups("optimizer", *islice(filter(self.is_an_axis, ranked), 1))
 
     def is_an_axis(self, factor: str) -> bool:
         """A setting that only differs between optimizers would split them, and nothing else."""
@@ -79,8 +91,10 @@ class Query:
 
     def drawable(self, runs: pl.DataFrame, by: list[str], most: int) -> list[str]:
         """The usual grouping, without its last factors where they make too many groups."""
-        while self.by is None and by[1:] and runs.n_unique(by) > most:
-            by = by[:-1]
+        spare = [name for name in by[1:] if name not in self.apart]
+        while self.by is None and spare and runs.n_unique(by) > most:
+            by = [name for name in by if name != spare[-1]]
+            spare.pop()
         return by
 
     def load(self, *columns: str) -> pl.DataFrame:
@@ -143,6 +157,8 @@ class Finding:
     draw: Callable[[Canvas], None] | None
     """None where the runs cannot answer, and the verdict says why."""
     verdict: str | None = None
+    tex: Callable[[str, Summary], bytes] = tex_bytes
+    """Given the title, it makes the table for a paper."""
 
 
 @dataclass(frozen=True)
@@ -161,3 +177,7 @@ class SummaryKind:
     """Whether `rule` decides what diverged. If not, the run's outcome does."""
     takes_metrics: bool = False
     """Whether its `metric` may also name a further metric of the runs."""
+    pools: bool = True
+    """Whether a row may hold several problems. If not, it takes each problem by itself."""
+    takes_trials: bool = False
+    """Whether it reads a search's trials. Others take its final runs, unless told otherwise."""

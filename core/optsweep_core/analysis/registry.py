@@ -1,28 +1,27 @@
-"""Every summary by name: checks a request, computes its table, and renders it in any format."""
+"""Every summary by name: computes its table, and renders it in any format."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
 
 import polars as pl
 
-from optsweep_core.analysis.at_tolerance import AtTolerance
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.query import (
     GROWTH,
-    RULES,
-    THRESHOLD,
     Finding,
     Query,
     SummaryKind,
     Unanswerable,
 )
-from optsweep_core.analysis.source import RunSource
+from optsweep_core.analysis.requests import at_best_settings, at_tolerance, checked_query
+from optsweep_core.analysis.source import RunSource, SweepSource
 from optsweep_core.analysis.summaries import (
     best_lr,
+    compare,
     conditioning,
     convergence,
     cost,
+    critical_lr,
     divergence,
     effects,
     outcomes,
@@ -31,14 +30,16 @@ from optsweep_core.analysis.summaries import (
     sharpness,
     stability_map,
     survivors,
+    tuning,
 )
-from optsweep_core.analysis.tables import csv_bytes, finite, tex_bytes, typed_columns
-from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
+from optsweep_core.analysis.tables import csv_bytes, finite, typed_columns
+from optsweep_core.analysis.tuning import BEST
+from optsweep_core.domain.errors import NotFound, nearest, shown
 from optsweep_core.domain.runs.filters import Filters
 from optsweep_core.domain.service.replies import Counts, Summary, SummaryInfo
-from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, CONTROLS, FACTORS
+from optsweep_core.domain.specs.grid import Phase
 from optsweep_core.domain.text.labels import listed, number_text
-from optsweep_core.domain.values import squeezed, value_text
+from optsweep_core.domain.values import value_text
 lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
 
 KINDS = {
@@ -58,6 +59,9 @@ KINDS = {
         scaling.SCALING,
         conditioning.CONDITIONING,
         sharpness.SHARPNESS,
+        critical_lr.CRITICAL_LR,
+        tuning.TUNING,
+        compare.COMPARE,
     )
 }
 PARAMETERS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.parameters))
@@ -72,6 +76,7 @@ class ComputedSummary:
     title: str
     table: pl.DataFrame
     draw: Callable[[Canvas], None] | None
+    tex: Callable[[str, Summary], bytes]
     optimizers: list[str]
     has_own_tolerance: bool
 
@@ -88,33 +93,38 @@ def summary_infos() -> list[SummaryInfo]:
     ]
 
 
+def kind_named(name: str) -> SummaryKind:
+    if name not in KINDS:
+        raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
+    return KINDS[name]
+
+
 def summarize(
     name: str,
-    source: RunSource,
-    *,
+    *sweeps: SweepSource,
     by: list[str] | None = None,
     rule: str | None = None,
     parameters: Mapping[str, str] = {},
     tolerance: str | float | None = None,
 ) -> ComputedSummary:
     """With a `tolerance`, the runs are judged by it in place of the spec's."""
-    if name not in KINDS:
-        raise NotFound(f"There is no summary {shown(name)}", fix=nearest(name, KINDS))
-    kind = KINDS[name]
-    query = _checked(kind, source, by, rule, parameters)
+    kind = kind_named(name)
+    query = checked_query(kind, sweeps, by, rule, parameters)
+    source = query.source
     partial = _unfinished(source.counts)
     if not source.sealed:
         partial.append("Partial: the sweep's search has not ended, and may add runs.")
-    query.notes.extend(partial)
+    query.notes[:0] = partial
     if source.filters:
         query.notes.append(f"Filtered to {_filter_text(source.filters)}.")
     query.notes.append(_rule_text(query))
     if tolerance not in (None, ""):
-        query = _at_tolerance(query, tolerance)
+        query = at_tolerance(query, tolerance)
+    if query.parameters.get("settings") == BEST:
+        query = at_best_settings(query)
     try:
         if not source.counts.done:
-            matched = any(source.counts.model_dump().values())
-            raise Unanswerable("No run is done." if matched else "No run matches the filters.")
+            raise Unanswerable(_why_none(source))
         finding = kind.find(query)
     except Unanswerable as reason:
         finding = Finding(query.groups(), pl.DataFrame(), None, str(reason))
@@ -130,15 +140,16 @@ def summarize(
         columns=typed_columns(table, finding.by, kind.column_kinds),
         rows=table.to_dicts(),
         verdict=finding.verdict,
-        notes=query.notes,
+        notes=list(dict.fromkeys(query.notes)),
     )
     return ComputedSummary(
         summary,
         f"{source.name}: {kind.title}",
         table,
         finding.draw,
-        source.optimizers,
-        query.source is not source,
+        finding.tex,
+        query.source.optimizers,
+        tolerance not in (None, ""),
     )
 
 
@@ -148,7 +159,7 @@ def render(report: ComputedSummary, format: str) -> bytes:
         table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
         return csv_bytes(table.with_columns(**_provenance(report)))
     if format == "tex":
-        return tex_bytes(report.title, summary)
+        return report.tex(report.title, summary)
     if format not in FIGURE_FORMATS:
         fix = nearest(format, ("csv", "tex", *FIGURE_FORMATS))
         raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
@@ -182,58 +193,12 @@ def _filter_text(filters: Filters) -> str:
     )
 
 
-def _checked(
-    kind: SummaryKind,
-    source: RunSource,
-    by: list[str] | None,
-    rule: str | None,
-    parameters: Mapping[str, str],
-) -> Query:
-    options = source.option_columns
-    if by is not None:
-        names = [f"{factor}{mark}name" for factor in COMPONENT_FACTORS for mark in "_."]
-        factors = [*FACTORS, *names, *options]
-        by = list(dict.fromkeys(_choice(name, factors, "by") for name in by))
-
-    chosen = {name: choices[0] for name, choices in kind.parameters.items()}
-    for name, value in parameters.items():
-        if name not in kind.parameters:
-            fix = nearest(name, kind.parameters)
-            raise Invalid(f"{kind.name} does not take it", field=name[:60], fix=fix)
-        choices = list(kind.parameters[name])
-        if "optimizer" in choices:
-            choices += options
-        if name == "metric" and kind.takes_metrics and value not in choices:
-            choices += source.metric_names
-        chosen[name] = _choice(value, choices, name)
-
-    usual = THRESHOLD if source.controls.divergence_threshold else GROWTH
-    asked = usual if rule is None else _choice(rule, list(RULES), "rule")
-    query = Query(source, by, asked if kind.ruled else GROWTH, chosen)
-    if rule is not None and asked != query.rule:
-        query.notes.append("This summary goes by each run's outcome, whatever the rule.")
-    return query
-
-
-def _at_tolerance(query: Query, given: object) -> Query:
-    tolerance: Any = CONTROLS["tolerance"].parse(given, "tolerance")
-    if "outcome" in query.source.filters:
-        cause = "the filter `outcome` goes by the spec's tolerance"
-        raise Invalid(cause, field="tolerance", fix="Give one of the two")
-    usual = number_text(query.source.controls.tolerance)
-    query.notes.append(
-        f"Runs are judged at a tolerance of {number_text(tolerance)}, not the spec's {usual}."
-    )
-    return replace(
-        query, source=cast("RunSource", AtTolerance(query.source, tolerance, query.notes))
-    )
-
-
-def _choice(value: str, choices: list[str], field: str) -> str:
-    for choice in choices:
-        if squeezed(choice) == squeezed(value):
-            return choice
-    raise Invalid(f"{shown(value)} is not known", field=field, fix=nearest(value, choices))
+def _why_none(source: RunSource) -> str:
+    if any(source.counts.model_dump().values()):
+        return "No run is done."
+    if source.filters.get("phase") == [Phase.FINAL]:
+        return "No final run matches. For a search's own trials, add the filter phase=search."
+    return "No run matches the filters."
 
 
 def _unfinished(counts: Counts) -> list[str]:

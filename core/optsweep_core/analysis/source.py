@@ -1,7 +1,7 @@
 """Where a summary gets its runs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import polars as pl
@@ -9,10 +9,11 @@ import polars as pl
 from optsweep_core.domain.runs.filters import Filters
 from optsweep_core.domain.service.replies import Counts
 from optsweep_core.domain.specs.factors import Controls
+from optsweep_core.planning.spec import Spec
 
 
 class RunSource(Protocol):
-    """The runs of one sweep that pass a request's filters."""
+    """The runs that pass a request's filters."""
 
     @property
     def name(self) -> str: ...
@@ -46,6 +47,10 @@ class RunSource(Protocol):
     def sealed(self) -> bool:
         """False while a search may still add runs."""
 
+    @property
+    def tunings(self) -> list[Spec]:
+        """The specs of the tuning searches that these runs come from."""
+
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         """The done runs, in run order. Enums are text, and a non-finite number is null.
 
@@ -54,3 +59,27 @@ class RunSource(Protocol):
 
     def traces(self, run_ids: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
         """Each of these runs' id and its trace, a structured array with a field for each column."""
+
+
+class SweepSource(RunSource, Protocol):
+    """The runs of one sweep, with what tells them from those of another."""
+
+    @property
+    def id(self) -> int: ...
+
+    @property
+    def digests(self) -> dict[tuple[str, str], str]:
+        """Of each plug-in and data set, by its factor and its name."""
+
+
+class View:
+    """A source that is the given one in all that a subclass leaves alone."""
+
+    def __init__(self, source: RunSource) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def as_source(self) -> SweepSource:
+        return cast("SweepSource", self)

@@ -73,7 +73,7 @@ def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
 
 def tex_bytes(title: str, summary: Summary) -> bytes:
     """A booktabs table. An interval joins its estimate in one cell."""
-    caption = _tex(" ".join([f"{title}.", *filter(None, [summary.verdict]), *summary.notes]))
+    caption = tex_text(" ".join([f"{title}.", *filter(None, [summary.verdict]), *summary.notes]))
     if not summary.columns:
         return f"{caption}\n".encode()
     columns = "".join(column.align[0] for column in summary.columns)
@@ -82,16 +82,7 @@ def tex_bytes(title: str, summary: Summary) -> bytes:
     if len(body) <= LONGEST_FLOAT:
         lines = [
             r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{caption}}}\smallskip",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *head,
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}}",
-            r"\end{table}",
+            *tex_float(caption, columns, head + body),
         ]
     else:
         lines = [
@@ -109,17 +100,32 @@ def tex_bytes(title: str, summary: Summary) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
+def tex_float(caption: str, columns: str, rows: list[str], label: str | None = None) -> list[str]:
+    """The lines of a table that shrinks to the page's width where it must."""
+    return [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}" + (rf"\label{{{label}}}" if label else "") + r"\smallskip",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{columns}}}",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+
+
 def _heading(column: Column) -> str:
     """In two lines, since most names are wider than their numbers."""
     first, _, last = column.name.rpartition("_")
-    lines = r"\\".join(_tex(line.replace("_", " ")) for line in (first, last) if line)
+    lines = r"\\".join(tex_text(line.replace("_", " ")) for line in (first, last) if line)
     return rf"\shortstack[{column.align[0]}]{{{lines}\strut}}"
 
 
 def _tex_row(columns: list[Column], row: Mapping[str, Scalar]) -> str:
-    return " & ".join(_tex(str(format_cell(column, row))) for column in columns) + r" \\"
+    return " & ".join(tex_text(str(format_cell(column, row))) for column in columns) + r" \\"
 
 
-def _tex(text: str) -> str:
+def tex_text(text: str) -> str:
     escaped = text.translate(TEX_ESCAPES)
     return POWER.sub(lambda power: f"$^{{{power[0].translate(LOWERED)}}}$", escaped)

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import polars as pl
 
 from optsweep_core.analysis import progress
-from optsweep_core.analysis.further_metrics import VALIDATION_LOSS, validation_loss
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.query import RATE, Query
+from optsweep_core.analysis.validation import validation_loss
+from optsweep_core.domain.runs.further_metrics import VALIDATION_LOSS
 from optsweep_core.domain.specs.factors import RECIPE_FACTORS, UNLIKE_LOSSES
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import AUTO
 
 BEST, ALL = "best", "all"
-RATES = {"rates": (AUTO, BEST, ALL)}
-"""The parameter of every summary that compares optimizers."""
+SETTINGS = {"settings": (ALL, BEST)}
+RATES = {"rates": (AUTO, BEST, ALL)} | SETTINGS
+"""The parameters of every summary that compares optimizers."""
 RESULTS = ("relative_gap", "final_loss", "passes_to_tolerance", "data_passes")
 CHOSEN_ON_VALIDATION = "With a validation split, the best rate has the lowest mean validation loss."
 # A rate works if every one of its runs leaves at most this share of the possible fall in loss.
@@ -56,7 +58,7 @@ def best_rates(rates: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """
     merits = ("held_out", "decades_left", "passes_to_tolerance", "relative_gap", "final_loss")
     order = [*(pl.when("stable").then(merit) for merit in merits), pl.col("step"), *RATE]
-    return rates.sort(order, nulls_last=True).unique(by, keep="first")
+    return rates.sort(order, nulls_last=True, maintain_order=True).unique(by, keep="first")
 
 
 def is_tuned(query: Query) -> bool:
@@ -72,7 +74,7 @@ def comparing_groups(query: Query, preferred: str) -> list[str]:
     the budgets and the recipes of one optimizer.
     """
     if query.by is not None:
-        return query.by
+        return query.groups()
     rivals = query.frame("optimizer")["optimizer"].n_unique() > 1
     apart = is_tuned(query) and (rivals or query.parameters["rates"] == BEST)
     by = query.optimizer_and(preferred, RATE if apart else ())
@@ -83,7 +85,8 @@ def comparing_groups(query: Query, preferred: str) -> list[str]:
 def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFrame:
     """The runs at each optimizer's best rate on each problem, or at all rates if that is asked for.
 
-    Tuned runs have the column `best_lr`. Under `rates=auto`, a rate in `by` is never tuned away.
+    Tuned runs have the columns `best_lr` and `choices`, the number of rates tried. Under
+    `rates=auto`, a rate in `by` is never tuned away.
     """
     kept = by if query.parameters["rates"] != BEST else ()
     searched = [name for name in RATE if name in query.factors and name not in kept]
@@ -96,7 +99,7 @@ def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFram
 
     runs = load_for_tuning(query, *by, *columns, *case)
     rates = rates_tried(runs, case, query.source.controls.tolerance)
-    best = best_rates(rates.with_columns(at_edge=at_edge(case)), case)
+    best = best_rates(rates.with_columns(at_edge=at_edge(case), choices=pl.len().over(case)), case)
     query.notes.append(
         "Each optimizer takes its best rate on each problem, or its lowest if all diverged: "
         f"{_named(best)}. With rates=all it pools them."
@@ -104,7 +107,7 @@ def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFram
     if best["held_out"].count():
         query.notes.append(CHOSEN_ON_VALIDATION)
     keys = list(dict.fromkeys([*case, *RATE]))
-    chosen = best.select(*keys, "at_edge", best_lr="step")
+    chosen = best.select(*keys, "at_edge", "choices", best_lr="step")
     return runs.join(chosen, keys, nulls_equal=True, maintain_order="left")
 
 

@@ -1,7 +1,7 @@
 """How models, optimizers, metrics and searches are described, apart from their code."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -66,3 +66,12 @@ class OptimizerInfo(ComponentInfo):
     """Whether it keeps an average of its own, which is what is scored."""
     tuned: bool = False
     """Whether it has an implementation written for speed, which flatters its seconds."""
+
+
+def kind_of(published: Mapping[str, Any]) -> type[OptimizerInfo | ModelInfo]:
+    return ModelInfo if "uses_data" in published else OptimizerInfo
+
+
+def described(published: Mapping[str, Any]) -> OptimizerInfo | ModelInfo:
+    """A plug-in's description, from its JSON."""
+    return kind_of(published).model_validate(published)

@@ -14,6 +14,11 @@ class Limits(BaseModel):
     max_samples: PositiveInt = 10**12
     max_upload_bytes: PositiveInt = 2**30
     max_dense_bytes: PositiveInt = 2**31
+    max_bundle_bytes: PositiveInt = 2**33
+
+
+# For a spec that was accepted once, and stays valid if an admin lowers a limit.
+UNLIMITED = Limits(**dict.fromkeys(Limits.model_fields, 2**62))
 
 
 def size_text(count: float) -> str:

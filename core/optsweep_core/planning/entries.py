@@ -69,6 +69,7 @@ def parse_entry[Info: ComponentInfo](
     info: Info,
     keys: Mapping[Any, Any],
     inherited: Mapping[str, tuple[Rule, Levels]],
+    continuous: bool = False,
 ) -> Entry[Info]:
     """`inherited` has the spec's own factors that apply unless the entry sets them."""
     # A plug-in's own option, such as `warmup`, keeps its meaning in that plug-in's entry.
@@ -76,7 +77,9 @@ def parse_entry[Info: ComponentInfo](
     rules = info.options | {n: rule for n, (rule, _) in inherited.items() if n not in info.options}
     rules |= {n: rule for n, (rule, _) in inherited.items() if n not in factor_names}
     refuse_unknown(keys, list(rules), info.name, f"{factor}.")
-    given = {key: parse_levels(keys[key], rules[key], f"{factor}.{key}") for key in keys}
+    given = {
+        key: parse_levels(keys[key], rules[key], f"{factor}.{key}", continuous) for key in keys
+    }
     options = {name: Levels((rule.default,)) for name, rule in info.options.items()}
     factors: dict[str, Levels] = {}
     for name, (_, levels) in inherited.items():

@@ -35,6 +35,7 @@ class Round:
         self._datasets, self._slot_bytes = datasets, slot_bytes
         self.grids, self.lanes = grids, list(earlier_lanes)
         self.total = sum(grid.total for grid in grids)
+        self._known: dict[Any, dict[Any, int]] = {}
         self._lane_numbers = [self._sort(grid) for grid in grids]
 
     def lanes_of(self, grid_number: int, shared: dict[str, Any]) -> list[list[int]]:
@@ -50,8 +51,7 @@ class Round:
 
     def _sort_methods(self, grid: Grid, shape: DataShape, model: ModelChoice) -> list[int]:
         # The estimate never sees a rate, so methods that differ in nothing else share a lane.
-        known: dict[tuple[Any, ...], int] = {}
-        numbers = []
+        known, numbers = self._known.setdefault((shape, model[:-1]), {}), []
         for method in grid.methods:
             if (key := (method.optimizer, most_steps(method), method.batch_size)) not in known:
                 known[key] = self._place(self._need(grid, shape, model, method))

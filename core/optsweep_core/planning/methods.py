@@ -1,12 +1,12 @@
 """Expands the entries of `optimizer` into methods, each with its budget and its recipe."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from optsweep_core.domain.components import OptimizerInfo
 from optsweep_core.domain.errors import Invalid
-from optsweep_core.domain.specs.factors import FACTORS
-from optsweep_core.domain.specs.grid import Method
+from optsweep_core.domain.specs.factors import FACTORS, RATE_FACTORS
+from optsweep_core.domain.specs.grid import Method, method_of
 from optsweep_core.domain.specs.levels import Levels
 from optsweep_core.planning.entries import Entry, points
 
@@ -27,28 +27,29 @@ def with_one_budget(
     return entry
 
 
-def methods_of(entries: list[Entry[OptimizerInfo]], spec_keys: Collection[str]) -> list[Method]:
-    methods = list(_distinct_methods(entries))
-    is_given = "ema_decay" in spec_keys or any(
-        "ema_decay" in entry.given.keys() - entry.options for entry in entries
+def methods_of(entries: list[Entry[OptimizerInfo]]) -> list[Method]:
+    every = (
+        method_of(entry.info, options, factors)
+        for entry in entries
+        for options in points(entry.options)
+        for factors in points(entry.factors)
     )
-    if is_given and all(method.ema_decay is None for method in methods):
+    return list({method[:-1]: method for method in every}.values())
+
+
+def check_ema_decay(entries: list[Entry[OptimizerInfo]], spec_keys: Collection[str]) -> None:
+    is_given = any("ema_decay" in entry.given.keys() - entry.options for entry in entries)
+    is_used = any("ema" in entry.factors["averaging"].values() for entry in entries)
+    if (is_given or "ema_decay" in spec_keys) and not is_used:
         raise Invalid("no run has such an average", field="ema_decay", fix="Add `averaging: ema`")
-    return methods
 
 
-def _distinct_methods(entries: list[Entry[OptimizerInfo]]) -> Iterator[Method]:
-    seen = set()
-    for entry in entries:
-        info, steps = entry.info, []
-        for point in points(entry.factors):
-            # What has no meaning for a run is null, so that it makes no copies of that run.
-            point |= {"steps": None} if point["passes"] else {}
-            point |= {} if point["averaging"] == "ema" else {"ema_decay": None}
-            steps.append(tuple(point.values()))
-        for options in points(entry.options):
-            label = info.label(options)
-            for step in steps:
-                if (key := (label, *step)) not in seen:
-                    seen.add(key)
-                    yield Method._make((*key, info.name, options))
+def with_rate(
+    entry: Entry[OptimizerInfo], rate: float, spec_keys: Collection[str]
+) -> Entry[OptimizerInfo]:
+    """For a search that sets the rates itself."""
+    for name in RATE_FACTORS:
+        if name in spec_keys or name in entry.given:
+            fix = "Remove it, and give `min` and `max` in `search`"
+            raise Invalid("the search sets the rates", field=name, fix=fix)
+    return replace(entry, factors=entry.factors | {"lr": Levels((rate,))})

@@ -33,8 +33,9 @@ from optsweep_core.planning.entries import (
     points,
     refuse_unknown,
 )
-from optsweep_core.planning.methods import methods_of, with_one_budget
+from optsweep_core.planning.methods import check_ema_decay, methods_of, with_one_budget, with_rate
 from optsweep_core.planning.pairings import check_pairings, check_records
+from optsweep_core.planning.spaces import corners, spaces_of
 from optsweep_core.search import SEARCHES
 from optsweep_core.search.base import Search
 from optsweep_core.search.grid import GridSearch
@@ -52,14 +53,15 @@ class Spec:
     """The keys that were given, with clean values. It parses to the same sweep."""
     limits: Limits = field(compare=False)
 
+    @property
+    def plugins(self) -> list[ComponentInfo]:
+        infos = *self.grid.optimizers.values(), *self.grid.model_infos.values()
+        return [info for info in infos if info.plugin]
+
     def means(self, document: Mapping[str, Any]) -> bool:
         """Whether that document gives these same runs, however it is spelled."""
         try:
-            other = parse_spec(
-                document,
-                self.limits,
-                [*self.grid.optimizers.values(), *self.grid.model_infos.values()],
-            )
+            other = parse_spec(document, self.limits, self.plugins)
         except Invalid:
             return False
         return (other.controls, other.grid, other.search) == (self.controls, self.grid, self.search)
@@ -73,9 +75,9 @@ def parse_spec(
     limits, plugins = limits or Limits(), [info for info in plugins if info.plugin]
     rules = _limited_rules(limits)
     refuse_unknown(document, [*FACTORS, *CONTROLS, "search"], "a spec")
-    controls, search = _controls(document), _search(document)
+    controls, search = controls_of(document), search_of(document)
     given = {
-        name: parse_levels(value, rules[name], name)
+        name: parse_levels(value, rules[name], name, search.takes_spaces and name in STEP_FACTORS)
         for name, value in document.items()
         if name in FACTORS and name not in COMPONENT_FACTORS
     }
@@ -84,23 +86,31 @@ def parse_spec(
     models = _model_entries(document, network, plugins)
     _settle_data(levels, given, [entry.info for entry in models])
     steps = {name: (rules[name], levels[name]) for name in STEP_FACTORS}
-    optimizers = _optimizer_entries(document, steps, plugins)
-    _check_size(levels, {"model": models, "optimizer": optimizers}, limits)
+    optimizers = _optimizer_entries(document, steps, plugins, search)
+    check_ema_decay(optimizers, document)
+    expanded: dict[str, list[Entry[Any]]] = (
+        {"model": models} if search.takes_spaces else {"model": models, "optimizer": optimizers}
+    )
+    _check_size(levels, expanded, limits)
+    spaces = spaces_of(optimizers) if search.takes_spaces else []
+    methods = [one for space in spaces for one in corners(space)] or methods_of(optimizers)
 
     grid = Grid(
         levels={name: levels[name].values() for name in SHARED_FACTORS},
         models=tuple(_model_choices(models)),
-        methods=tuple(methods_of(optimizers, document)),
+        methods=tuple(methods),
+        spaces=tuple(spaces),
         optimizers={entry.info.name: entry.info for entry in optimizers},
         model_infos={entry.info.name: entry.info for entry in models},
     )
+    search.check(grid, controls)
     if (most := search.most_runs(grid)) > limits.max_runs:
         raise _too_many(most, "search", limits)
     check_pairings(grid)
     check_records(grid, controls, limits)
 
     clean = {name: value.document() for name, value in given.items()}
-    clean |= controls.model_dump(mode="json") | {"search": {"kind": search.name, **vars(search)}}
+    clean |= controls.model_dump(mode="json") | {"search": search.document()}
     clean["optimizer"] = [entry.document() for entry in optimizers]
     clean["model"] = [entry.document() for entry in models] if models[1:] else models[0].document()
     return Spec(controls, grid, search, {name: clean[name] for name in document}, limits)
@@ -116,7 +126,7 @@ def _limited_rules(limits: Limits) -> dict[str, Rule]:
     return FACTORS | {name: FACTORS[name].model_copy(update={"le": caps[name]}) for name in caps}
 
 
-def _controls(document: Mapping[str, Any]) -> Controls:
+def controls_of(document: Mapping[str, Any]) -> Controls:
     values: dict[str, Any] = {
         name: rule.parse(document[name], name) if name in document else rule.default
         for name, rule in CONTROLS.items()
@@ -131,7 +141,7 @@ def _controls(document: Mapping[str, Any]) -> Controls:
     return Controls.model_validate(values)
 
 
-def _search(document: Mapping[str, Any]) -> Search:
+def search_of(document: Mapping[str, Any]) -> Search:
     given = document.get("search", GridSearch.name)
     keys = dict(given) if isinstance(given, dict) else {"kind": given}
     kind = SEARCHES[known_name(keys.pop("kind", None), SEARCHES, "search.kind")]
@@ -197,6 +207,7 @@ def _optimizer_entries(
     document: Mapping[str, Any],
     steps: Mapping[str, tuple[Rule, Levels]],
     plugins: Iterable[ComponentInfo],
+    search: Search,
 ) -> list[Entry[OptimizerInfo]]:
     catalog = {name: kind.info for name, kind in OPTIMIZERS.items()}
     catalog |= {
@@ -206,7 +217,11 @@ def _optimizer_entries(
         if info.name not in OPTIMIZERS or OPTIMIZERS[info.name].replaceable
     }
     found = named_entries("optimizer", document.get("optimizer", []), catalog)
-    entries = (parse_entry("optimizer", info, keys, steps) for info, keys in found)
+    entries = [
+        parse_entry("optimizer", info, keys, steps, search.takes_spaces) for info, keys in found
+    ]
+    if rate := search.fixed_rate():
+        entries = [with_rate(entry, rate, document) for entry in entries]
     return [with_one_budget(entry, document) for entry in entries]
 
 

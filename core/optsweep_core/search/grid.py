@@ -1,9 +1,10 @@
 """The search that a spec gets by default."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from optsweep_core.domain.specs.grid import Grid
-from optsweep_core.search.base import Search
+from optsweep_core.search.base import Ended, Search
 
 
 @dataclass(frozen=True)
@@ -16,5 +17,5 @@ class GridSearch(Search):
     def most_runs(self, grid: Grid) -> int:
         return grid.total
 
-    def first_round(self, grid: Grid) -> list[Grid]:
-        return [grid]
+    def next_round(self, grid: Grid, ended: Sequence[Ended]) -> list[Grid]:
+        return [] if ended else [grid]

@@ -14,13 +14,13 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from optsweep_core.domain.specs.factors import SHARED_FACTORS
-from optsweep_core.domain.specs.grid import Method, ModelChoice
+from optsweep_core.domain.specs.grid import Mark, Method, ModelChoice
 from optsweep_core.storage.tables import runs
 
 # Runs with the same value in one of these columns have the same values in the columns after it.
 SHARED_BY = {
     "problem_end": (*SHARED_FACTORS, *ModelChoice._fields),
-    "method_number": Method._fields,
+    "method_number": (*Method._fields, *Mark._fields),
 }
 # Reading one run by its id costs about as much as passing over this many.
 LOOKUP_COST = 8

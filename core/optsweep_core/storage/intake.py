@@ -2,14 +2,23 @@
 
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 from sqlalchemy import Connection, exc, func, insert, select, update
 
 from optsweep_core.domain.errors import Conflict, Invalid, Unavailable
+from optsweep_core.domain.runs.scheduling import Lane
 from optsweep_core.domain.specs.factors import SHARED_FACTORS
-from optsweep_core.domain.specs.grid import Method, ModelChoice, varied_names
+from optsweep_core.domain.specs.grid import (
+    MOST_LEVELS,
+    Mark,
+    Method,
+    ModelChoice,
+    Variant,
+    varied_names,
+)
+from optsweep_core.domain.values import Scalar
 from optsweep_core.planning.lanes import Round
 from optsweep_core.planning.spec import Spec
 from optsweep_core.storage import control
@@ -32,9 +41,16 @@ from optsweep_core.version import code_version
 
 COLUMNS = (
     *("sweep_id", "ordinal", "problem_end", "lane"),
-    *(*SHARED_FACTORS, *ModelChoice._fields, "method_number", *Method._fields),
+    *(*SHARED_FACTORS, *ModelChoice._fields, "method_number", *Mark._fields, *Method._fields),
 )
-MOST_LEVELS = 100
+
+
+class Described(Protocol):
+    """Some runs, such as a `Grid`."""
+
+    def factor_levels(self) -> dict[str, tuple[Scalar, ...]]: ...
+
+    def variants(self) -> list[Variant]: ...
 
 
 def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
@@ -62,24 +78,53 @@ def accept(
     key: str | None = None,
 ) -> int:
     """Runs go in by chunks, so that a large sweep never blocks a lease's renewal."""
-    sweep_id = _create_hidden(db, spec, first, owner, dataset_ids)
+    definition = {
+        "controls": spec.controls.model_dump(),
+        "spec": spec.document,
+        "plugins": [info.model_dump(mode="json") for info in spec.plugins],
+    }
+    admission = OPEN if spec.search.adaptive else SEALED
+    with db.transaction() as connection:
+        sweep_id = create_hidden(
+            connection, definition, dataset_ids, owner=owner, total=first.total, admission=admission
+        )
+        describe_runs(connection, sweep_id, first.grids, first.lanes)
+
+    def add(connection: Connection, chunk: list[tuple[Any, ...]]) -> None:
+        db.insert_rows(connection, runs, COLUMNS, chunk)
+
+    if fill(db, sweep_id, first.total, _row_chunks(sweep_id, first, 0), add, key):
+        return sweep_id
+    return find_repeat(db, owner, key or "", spec) or sweep_id
+
+
+def fill[T](
+    db: Database,
+    sweep_id: int,
+    total: int,
+    chunks: Iterable[list[T]],
+    add: Callable[[Connection, list[T]], None],
+    key: str | None,
+) -> bool:
+    """Add a hidden sweep's runs, and list it with the last of them.
+
+    False if the same request arrived twice at once, and the other one took the idempotency key.
+    """
     arriving = update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.visibility == ARRIVING)
-    left = first.total
     try:
-        for chunk in _row_chunks(sweep_id, first, 0):
-            left -= len(chunk)
-            reveal = {} if left else {"visibility": LISTED, "idempotency_key": key}
+        for chunk in chunks:
+            total -= len(chunk)
+            reveal = {} if total else {"visibility": LISTED, "idempotency_key": key}
             with db.transaction() as connection:
                 if not connection.execute(arriving.values(touched_at=Now(), **reveal)).rowcount:
                     raise Unavailable("The submission stalled", fix="Submit it again")
-                db.insert_rows(connection, runs, COLUMNS, chunk)
+                add(connection, chunk)
     except exc.IntegrityError:
-        # The same request arrived twice at once, and the other one won.
         control.delete(db, sweep_id)
-        if key is None or (winner := find_repeat(db, owner, key, spec)) is None:
+        if key is None:
             raise
-        return winner
-    return sweep_id
+        return False
+    return True
 
 
 def add_round(db: Database, sweep_id: int, revision: int, added: Round) -> bool:
@@ -100,51 +145,48 @@ def add_round(db: Database, sweep_id: int, revision: int, added: Round) -> bool:
     with db.transaction() as connection:
         if (total := connection.scalar(grown.returning(sweeps.c.total))) is None:
             return False
-        _describe_runs(connection, sweep_id, added)
+        describe_runs(connection, sweep_id, added.grids, added.lanes)
         for chunk in _row_chunks(sweep_id, added, total - added.total):
             db.insert_rows(connection, runs, COLUMNS, chunk)
         control.tally(connection, sweep_id)
     return True
 
 
-def _create_hidden(
-    db: Database, spec: Spec, first: Round, owner: str, dataset_ids: Mapping[str, str]
+def create_hidden(
+    connection: Connection,
+    definition: Mapping[str, Any],
+    dataset_ids: Mapping[str, str],
+    **fields: Any,
 ) -> int:
-    hidden = insert(sweeps).values(
-        owner=owner,
-        visibility=ARRIVING,
-        admission=OPEN if spec.search.adaptive else SEALED,
-        code_version=code_version(),
-        total=first.total,
-        created_at=Now(),
-        touched_at=Now(),
-    )
-    definition = insert(definitions).values(
-        controls=spec.controls.model_dump(), spec=spec.document, varied=[], lanes=[], levels={}
-    )
-    with db.transaction() as connection:
-        sweep_id: int = connection.execute(hidden.returning(sweeps.c.id)).scalar_one()
-        connection.execute(definition.values(sweep_id=sweep_id))
-        _describe_runs(connection, sweep_id, first)
-        for reference, dataset_id in dataset_ids.items():
-            named = select(datasets.c.name).where(datasets.c.id == dataset_id)
-            if connection.scalar(named.with_for_update(read=True)) is None:
-                raise Conflict(f"{reference!r} has just been deleted", field="dataset")
-            use = {"sweep_id": sweep_id, "reference": reference, "dataset_id": dataset_id}
-            connection.execute(insert(dataset_uses), use)
+    """A sweep with these fields, and with no runs yet."""
+    usual = {"code_version": code_version(), "created_at": Now(), "touched_at": Now()}
+    hidden = insert(sweeps).values(visibility=ARRIVING, **usual | fields)
+    sweep_id: int = connection.execute(hidden.returning(sweeps.c.id)).scalar_one()
+    empty: dict[str, Any] = {"varied": [], "lanes": [], "levels": {}}
+    connection.execute(insert(definitions).values(sweep_id=sweep_id, **definition, **empty))
+    for reference, dataset_id in dataset_ids.items():
+        named = select(datasets.c.name).where(datasets.c.id == dataset_id)
+        if connection.scalar(named.with_for_update(read=True)) is None:
+            raise Conflict(f"{reference!r} has just been deleted", field="dataset")
+        use = {"sweep_id": sweep_id, "reference": reference, "dataset_id": dataset_id}
+        connection.execute(insert(dataset_uses), use)
     return sweep_id
 
 
-def _describe_runs(connection: Connection, sweep_id: int, added: Round) -> None:
+def describe_runs(
+    connection: Connection, sweep_id: int, grids: Iterable[Described], lanes: Sequence[Lane]
+) -> None:
     """Bring the sweep's levels, variants and lanes up to date with these runs."""
     own = definitions.c.sweep_id == sweep_id
     levels = connection.execute(select(definitions.c.levels).where(own)).scalar_one()
     known = read_variants(connection, sweep_id)
     seen, new = {(one.factor, one.label, *one.options.items()) for one in known}, []
-    for grid in added.grids:
+    for grid in grids:
         for name, values in grid.factor_levels().items():
-            merged = dict.fromkeys([*levels.get(name, ()), *values[:MOST_LEVELS]])
-            levels[name] = list(merged)[:MOST_LEVELS]
+            if len(kept := levels.setdefault(name, [])) < MOST_LEVELS:
+                kept += [one for one in values[:MOST_LEVELS] if one not in kept][
+                    : MOST_LEVELS - len(kept)
+                ]
         for one in grid.variants():
             if (key := (one.factor, one.label, *one.options.items())) not in seen:
                 seen.add(key)
@@ -159,7 +201,7 @@ def _describe_runs(connection: Connection, sweep_id: int, added: Round) -> None:
         connection.execute(insert(variants).values(sweep_id=sweep_id), rows)
     varied = varied_names(levels, [*known, *new])
     changed = update(definitions).where(own)
-    connection.execute(changed.values(levels=levels, varied=varied, lanes=added.lanes))
+    connection.execute(changed.values(levels=levels, varied=varied, lanes=lanes))
 
 
 def _row_chunks(sweep_id: int, added: Round, first_ordinal: int) -> Iterator[list[tuple[Any, ...]]]:
@@ -172,9 +214,10 @@ def _rows(sweep_id: int, added: Round, ordinal: int) -> Iterator[tuple[Any, ...]
         labelled = {method.optimizer: method.optimizer_options for method in grid.methods}
         options = {label: json.dumps(values) for label, values in labelled.items()}
         # A method's number is the ordinal of its first run in this grid, which no other grid has.
+        marks = grid.marks or [Mark()] * len(grid.methods)
         methods = [
-            (first, *method[:-1], options[method.optimizer])
-            for first, method in enumerate(grid.methods, ordinal)
+            (first, mark.phase.value, *mark[1:], *method[:-1], options[method.optimizer])
+            for first, (method, mark) in enumerate(zip(grid.methods, marks, strict=True), ordinal)
         ]
         models = [(*model[:-1], json.dumps(model.model_options)) for model in grid.models]
         for shared in grid.shared_points():

@@ -8,21 +8,32 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, false, func, or_, select
 
 from optsweep_core.domain.errors import Invalid, NotFound, nearest
 from optsweep_core.domain.runs.filters import Filters, is_option
-from optsweep_core.domain.runs.records import Run, RunDetail, RunPage, RunState
+from optsweep_core.domain.runs.records import PLUGIN_ROLES, Run, RunDetail, RunPage, RunState
 from optsweep_core.domain.service.replies import Counts
 from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, Controls
 from optsweep_core.domain.values import Scalar
 from optsweep_core.linalg.arrays import Array
+from optsweep_core.planning.spec import Spec
+from optsweep_core.search import SEARCHES
 from optsweep_core.storage import sweeps as sweep_store
 from optsweep_core.storage.chunks import chunks
 from optsweep_core.storage.columns import RUNS_AT_ONCE, extend, frame_type, read_columns
 from optsweep_core.storage.database import Database
 from optsweep_core.storage.encoding import decode_fields, decode_trace
-from optsweep_core.storage.tables import IS_LISTED, definitions, runs, sweeps, traces
+from optsweep_core.storage.searches import stored_spec
+from optsweep_core.storage.tables import (
+    IS_LISTED,
+    dataset_uses,
+    datasets,
+    definitions,
+    runs,
+    sweeps,
+    traces,
+)
 from optsweep_core.storage.variants import Variants, read_variants
 
 RUN_NAMES = tuple(Run.model_fields)
@@ -51,6 +62,7 @@ class Selection:
     def __init__(self, connection: Connection, sweep_id: int, filters: Filters) -> None:
         self.connection, self.filters = connection, filters
         self.sweep = sweep_store.read(connection, sweep_id)
+        self.id = sweep_id
         self.name, self.varied, self.sealed = self.sweep.name, self.sweep.varied, self.sweep.sealed
         self._conditions = [self._condition(name, values) for name, values in filters.items()]
         self._where = and_(runs.c.sweep_id == sweep_id, *self._conditions)
@@ -69,6 +81,24 @@ class Selection:
         counts = [func.count().filter(runs.c.state == s).label(s.value) for s in RunState]
         found = self.connection.execute(select(*counts).where(self._where)).mappings().one()
         return Counts.model_validate(dict(found))
+
+    @cached_property
+    def tunings(self) -> list[Spec]:
+        """Its own spec, if that has a tuning search."""
+        search = SEARCHES.get(self.sweep.search)
+        return [stored_spec(self.connection, self.sweep)] if search and search.takes_spaces else []
+
+    @cached_property
+    def digests(self) -> dict[tuple[str, str], str]:
+        used = select(dataset_uses.c.reference, datasets.c.digest).join(datasets)
+        found = self.connection.execute(used.where(dataset_uses.c.sweep_id == self.id))
+        digests = {("dataset", name): digest for name, digest in found}
+        first = select(traces.c.versions).join(runs).where(runs.c.sweep_id == self.id).limit(1)
+        for factor, role in PLUGIN_ROLES.items():
+            for name in set(self._variants.values(f"{factor}.name")[1].values()):
+                versions = self.connection.scalar(first.where(runs.c[f"{factor}_name"] == name))
+                digests[factor, str(name)] = (versions or {}).get(role)
+        return digests
 
     @property
     def optimizers(self) -> list[str]:
@@ -91,6 +121,8 @@ class Selection:
 
     def levels(self, name: str, most: int) -> list[Scalar]:
         """Some of the values that a factor or an option takes, in the sweep's order."""
+        if name == "optimizer" and self._entries:
+            return list[Scalar](self._entries)[:most]
         values = self._variants.values(name)[1].values() if is_option(name) else self._levels[name]
         return list(dict.fromkeys(values))[:most]
 
@@ -184,12 +216,50 @@ class Selection:
     def _constants(self) -> dict[str, Scalar]:
         return {name: values[0] for name, values in self._levels.items() if len(values) == 1}
 
+    @cached_property
+    def _entries(self) -> dict[str, str]:
+        """In a tuning search: the name of each entry's optimizer, by the entry's label."""
+        return {one.label: one.info.name for spec in self.tunings for one in spec.grid.spaces}
+
     def _definition(self, name: str) -> Any:
         own = definitions.c.sweep_id == self.sweep.id
         return self.connection.scalar(select(definitions.c[name]).where(own))
 
     def _condition(self, name: str, values: list[Scalar]) -> ColumnElement[bool]:
+        if not values:
+            return false()
+        if name == "optimizer" and self._entries:
+            return or_(*map(self._in_entry, values))
         if name in COMPONENT_FACTORS or is_option(name):
             return self._variants.condition(name, values)
         among = runs.c[name].in_([value for value in values if value is not None])
         return or_(among, runs.c[name].is_(None)) if None in values else among
+
+    def _in_entry(self, wanted: Scalar) -> ColumnElement[bool]:
+        if wanted in self._entries:
+            return runs.c.entry == wanted
+        if wanted in self._entries.values():
+            return runs.c.optimizer_name == wanted
+        return self._variants.condition("optimizer", [wanted])
+
+    def refusal(self, name: str, value: Scalar) -> Invalid | None:
+        """Why this sweep cannot take a filter, as when it has no such optimizer."""
+        try:
+            self._condition(name, [value])
+        except Invalid as error:
+            return error
+        return None
+
+
+def filters_for_each(connection: Connection, ids: Sequence[int], filters: Filters) -> list[Filters]:
+    """The values that each of these sweeps can take. One that none can take is refused."""
+    each = [Selection(connection, sweep_id, {}) for sweep_id in ids]
+    taken: list[Filters] = [{name: [] for name in filters} for _ in each]
+    for name, values in filters.items():
+        for value in values:
+            refusals = [sweep.refusal(name, value) for sweep in each]
+            if all(refusals) and refusals[0]:
+                raise refusals[0]
+            for own, refusal in zip(taken, refusals, strict=True):
+                own[name] += [] if refusal else [value]
+    return taken

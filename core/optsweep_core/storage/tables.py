@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from optsweep_core.domain.runs.records import Result, RunState
 from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.domain.specs.grid import Phase
 
 metadata = MetaData(
     naming_convention={
@@ -76,6 +77,7 @@ sweeps = Table(
     Column("finished_at", Double),
     Column("idempotency_key", Text),
     Column("admission", Text, nullable=False, server_default=SEALED),
+    Column("imported", Boolean, nullable=False, server_default=text("false")),
     UniqueConstraint("owner", "idempotency_key"),
     _partial("ix_sweeps_active", "id", where="finished_at IS NULL"),
     _partial("ix_sweeps_hidden", "id", where=f"visibility <> '{LISTED}'"),
@@ -90,6 +92,8 @@ definitions = Table(
     *_required(controls=JSON, varied=JSON, lanes=JSON, spec=JSON),
     # The first few values that each factor takes in the runs, so that no page need search them.
     Column("levels", JSON),
+    # The descriptions of the plug-ins that the spec names, so that it parses with no worker alive.
+    Column("plugins", JSON),
 )
 
 # Each optimizer and model of a sweep's runs, with its options as the same JSON text that they hold.
@@ -121,6 +125,10 @@ runs = Table(
     Column("finished_at", Double),
     Column("reused", Boolean, nullable=False, server_default=text("false")),
     Column("hardware", Text),
+    Column("phase", Text, nullable=False, server_default=Phase.FINAL.value),
+    Column("entry", Text),
+    Column("study", Integer),
+    Column("trial", Integer),
     *_columns(Factors),
     *_columns(Result),
     Column("result_key", LargeBinary),

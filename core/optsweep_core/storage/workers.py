@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from optsweep_core.domain.components import ModelInfo, OptimizerInfo
+from optsweep_core.domain.components import ModelInfo, OptimizerInfo, described, kind_of
 from optsweep_core.domain.runs.records import RunState
 from optsweep_core.domain.runs.scheduling import Offer, device_kind
 from optsweep_core.domain.service.replies import Worker
@@ -103,15 +103,11 @@ def plugins(db: Database, pool: str | None = None) -> list[OptimizerInfo | Model
     with db.connect() as connection:
         published = connection.scalars(query.order_by(own, ALIVE, workers.c.started_at)).all()
     latest = {_key(plugin): plugin for listed in published for plugin in listed}
-    return [_kind(latest[key]).model_validate(latest[key]) for key in sorted(latest)]
-
-
-def _kind(published: Mapping[str, Any]) -> type[OptimizerInfo | ModelInfo]:
-    return ModelInfo if "uses_data" in published else OptimizerInfo
+    return [described(latest[key]) for key in sorted(latest)]
 
 
 def _key(published: Mapping[str, Any]) -> str:
-    return _kind(published).key_of(published["name"])
+    return kind_of(published).key_of(published["name"])
 
 
 def largest_slots(db: Database) -> dict[str, int]:

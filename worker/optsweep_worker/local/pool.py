@@ -104,6 +104,11 @@ class LocalPool:
             if member.worker_id:
                 member.send(sweep_id)
 
+    def wake_again(self) -> None:
+        """For new runs of any sweep. A private pool keeps to the one that it has."""
+        if self._sweep_id:
+            self.wake(self._sweep_id)
+
     def replace(self, member: Member) -> None:
         with self._lock:
             if self._closed:

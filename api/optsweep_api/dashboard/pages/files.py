@@ -5,11 +5,13 @@ These are the API's own handlers at the pages' addresses, since the API takes no
 
 from fastapi import APIRouter
 
-from optsweep_api.routes import datasets, runs, summaries, traces
+from optsweep_api.routes import bundles, datasets, runs, summaries, traces
 
 router = APIRouter()
 
 router.get("/sweeps/{sweep_id}/summaries/{name}.{ending}")(summaries.summary_as_file)
+router.get("/summaries/{name}.{ending}")(summaries.joint_summary_as_file)
+router.get("/sweeps/{sweep_id}/bundle.zip")(bundles.export_bundle)
 router.get("/sweeps/{sweep_id}/runs.csv")(runs.runs_as_csv)
 router.get("/sweeps/{sweep_id}/runs.parquet")(runs.runs_as_parquet)
 router.get("/runs/{run_id}/trace.{ending}")(traces.trace_as_figure)
@@ -17,3 +19,4 @@ router.get("/runs/{run_id}.json")(runs.run)
 router.get("/datasets/{dataset}/table.npy")(datasets.get_table)
 router.get("/datasets/{dataset}/table.npz")(datasets.get_sparse_table)
 router.post("/datasets", status_code=201)(datasets.upload_dataset)
+router.post("/import", status_code=201)(bundles.import_bundle)

@@ -17,6 +17,7 @@ from optsweep_core.domain.runs.filters import parse_filters
 from optsweep_core.domain.runs.records import Result
 from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.domain.specs.factors import FACTORS, SYNTHETIC_FACTORS
+from optsweep_core.search.grid import GridSearch
 from optsweep_core.storage import sweeps
 from optsweep_core.storage.selection import Selection, get_run
 
@@ -34,6 +35,7 @@ def list_runs(
     number: Annotated[int, Query(alias="page", ge=1)] = 1,
 ) -> Response:
     view, table, problem = PageQuery.of(request), None, None
+    phase = ["phase"] * (sweep.search != GridSearch.name)
     try:
         table = _table(services, sweep, view, number)
     except Invalid as error:
@@ -46,8 +48,12 @@ def list_runs(
         problem.status if problem else 200,
         table=table,
         problem=problem,
-        controls=filter_controls(services, sweep, view, ["outcome", "state"]),
-        factors=["optimizer", *(n for n in sweep.varied if n in FACTORS and n != "optimizer")],
+        controls=filter_controls(services, [sweep], view, ["outcome", "state", *phase]),
+        factors=[
+            *phase,
+            "optimizer",
+            *(n for n in sweep.varied if n in FACTORS and n != "optimizer"),
+        ],
         measures=MEASURES,
     )
 

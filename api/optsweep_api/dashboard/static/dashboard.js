@@ -100,7 +100,7 @@ function upload(form) {
   };
   request.onloadend = () => {
     [progress.hidden, button.disabled] = [true, false];
-    if (request.status === 201) return location.assign(`/datasets/${request.response.id}`);
+    if (request.status === 201) return location.assign(form.dataset.then + request.response.id);
     alert.textContent = request.response?.detail ?? "The upload was cut off. Check its size, and try again.";
     alert.hidden = false;
     const field = form.elements[request.response?.field] ?? button;

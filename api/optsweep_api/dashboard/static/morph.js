@@ -23,6 +23,8 @@ export function morph(old, fresh) {
   olds.slice(freshes.length).forEach((child) => child.remove());
 
   // Once a control has been used, its attributes no longer set what it shows.
+  // A sweep that the reader has ticked is no part of the address, so the server cannot know it.
+  if (old.matches("[form=together]")) return;
   if (old.matches("[type=checkbox]")) old.checked = checked;
   else if (old.matches("select, input:not(:focus)")) old.value = value;
 }

@@ -40,7 +40,7 @@ class Series(NamedTuple):
 
 
 def draw_rates(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
-    for series in _arranged(canvas, table, by, "Divergence rate"):
+    for series in arranged(canvas, table, by, "Divergence rate"):
         panel, rows, x, style, label, width, roomy, _ = series
         rate, low, high = (
             rows[f"divergence_rate{end}"].to_numpy() for end in ("", "_low", "_high")
@@ -70,7 +70,7 @@ def draw_means(
     scale = Scale.suiting(metric, table["mean"], table["median"])
     shown = ("mean", "median", "mean_high") + (() if scale.logarithmic else ("mean_low",))
     bottom, top = scale.span(*(scale.places(table[name]) for name in shown))
-    for series in _arranged(canvas, table, by, title):
+    for series in arranged(canvas, table, by, title):
         panel, rows, x, style, label, width, *_ = series
         mean, median, low, high = (
             np.maximum(scale.places(rows[name]), bottom)
@@ -145,7 +145,7 @@ def _intervals(
         canvas.explain("Bands are 95% intervals over seeds.")
 
 
-def _arranged(
+def arranged(
     canvas: Canvas, table: pl.DataFrame, by: Sequence[str], y_title: str
 ) -> Iterator[Series]:
     """A factor along x, optimizers or else the next factor as series, and the rest as panels."""

@@ -11,11 +11,11 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.figures.groups import INTERVALS
 from optsweep_core.analysis.figures.rows import row_panels, value_column
 from optsweep_core.analysis.figures.styles import INK
-from optsweep_core.analysis.further_metrics import higher_is_better
 from optsweep_core.analysis.grouping import numbered
 from optsweep_core.analysis.intervals import ROUNDING
 from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.analysis.variance import CodedFactor, crossed, jackknife, shares
+from optsweep_core.domain.runs.further_metrics import higher_is_better
 from optsweep_core.domain.specs.factors import MODEL_FACTORS, STEP_FACTORS
 from optsweep_core.domain.text.labels import counted, listed, percent
 

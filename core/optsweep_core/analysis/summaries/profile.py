@@ -13,6 +13,7 @@ from optsweep_core.analysis.grouping import grouped, ordered, parts, within
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.analysis.standings import standings
+from optsweep_core.analysis.tuning import SETTINGS
 from optsweep_core.domain.specs.factors import STEP_FACTORS
 from optsweep_core.domain.text.labels import counted, group_text, listed, sentences
 
@@ -113,6 +114,7 @@ PROFILE = SummaryKind(
     "Performance profile",
     "The share of problems that each optimizer solves within a factor τ of the best one's cost.",
     _find,
-    {"metric": tuple(METRICS)},
+    {"metric": tuple(METRICS)} | SETTINGS,
     {"share": "share"},
+    pools=False,
 )

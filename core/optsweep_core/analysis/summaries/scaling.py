@@ -12,6 +12,7 @@ from optsweep_core.analysis.figures.styles import Look
 from optsweep_core.analysis.grouping import grouped, parts, within
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
+from optsweep_core.analysis.tuning import SETTINGS
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.text.labels import axis_title, group_text, listed, sentences
 from optsweep_core.domain.values import AUTO
@@ -135,5 +136,6 @@ SCALING = SummaryKind(
     "Scaling of cost",
     "The exponent with which the cost of reaching the tolerance grows with κ, samples or features.",
     _find,
-    {"x": (AUTO, *SIZES), "metric": tuple(METRICS)},
+    {"x": (AUTO, *SIZES), "metric": tuple(METRICS)} | SETTINGS,
+    pools=False,
 )

@@ -80,7 +80,7 @@ def _axes(query: Query) -> tuple[str, str]:
     varied = [name for name in query.source.varied if name not in ("optimizer", "seed")]
     for pool in (
         lambda side: [name for name in USUAL[side] if name in varied],
-        lambda side: [name for name in varied if name not in query.groups()],
+        lambda side: [name for name in varied if name not in (query.by or ())],
         lambda side: USUAL[side],
     ):
         for side in USUAL:

@@ -8,7 +8,6 @@ import polars as pl
 
 from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.groups import draw_means
-from optsweep_core.analysis.further_metrics import VALIDATION_LOSS, higher_is_better, is_validated
 from optsweep_core.analysis.grouping import grouped, within
 from optsweep_core.analysis.intervals import estimates
 from optsweep_core.analysis.query import Finding, Query, SummaryKind
@@ -20,6 +19,8 @@ from optsweep_core.analysis.tuning import (
     comparing_groups,
     rate_column,
 )
+from optsweep_core.analysis.validation import is_validated
+from optsweep_core.domain.runs.further_metrics import VALIDATION_LOSS, higher_is_better
 from optsweep_core.domain.runs.outcomes import ROUNDING
 from optsweep_core.domain.runs.records import Result
 from optsweep_core.domain.text.labels import axis_title, sentences
@@ -70,7 +71,9 @@ def _find(column: str, usual: str, title: str, query: Query) -> Finding:
         )
     if undefined := runs["kept"].null_count() - diverged:
         query.notes.append(f"Means leave out {undefined:,} for which {column} is undefined.")
-    verdict = sentences(_best(query, runs, column) if ranked else None, *caveats(query, runs))
+    verdict = sentences(
+        _best(query, runs, column) if ranked else None, *caveats(query, runs, metric=column)
+    )
     return Finding(
         by, table, partial(draw_means, table=table, by=by, title=title, metric=column), verdict
     )

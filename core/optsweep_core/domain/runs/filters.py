@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from optsweep_core.domain.errors import Invalid, nearest
 from optsweep_core.domain.runs.records import Outcome, RunState, StopReason
 from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, FACTORS
+from optsweep_core.domain.specs.grid import Phase
 from optsweep_core.domain.values import Rule, Scalar
 
 Filters = dict[str, list[Scalar]]
@@ -17,10 +19,13 @@ FILTER_RULES = {name: rule.model_copy(update={"auto": True}) for name, rule in F
     "state": Rule(type="word", choices=tuple(RunState), description="The run's state"),
     "outcome": Rule(type="word", choices=tuple(Outcome), description="How a done run ended"),
     "stop_reason": Rule(type="word", choices=tuple(StopReason), description="Why it stopped"),
+    "phase": Rule(
+        type="word", choices=tuple(Phase), description="A search's trials, or final runs"
+    ),
     "reused": Rule(type="bool", description="Whether its result came from another run"),
     "hardware": Rule(type="text", description="The label of the worker that ran it"),
 }
-MOST_VALUES = 1000
+MOST_VALUES, MOST_SWEEPS = 1000, 50
 # A comma inside brackets is part of an optimizer's or a model's label.
 SEPARATOR = re.compile(r",(?![^()]{0,1000}\))")
 
@@ -29,6 +34,14 @@ def is_option(name: str) -> bool:
     """Whether the name is one such as `optimizer.momentum` or `model.width`."""
     factor, dot, _ = name.partition(".")
     return bool(dot) and factor in COMPONENT_FACTORS
+
+
+def sweep_ids(text: str) -> list[int]:
+    """Read `1,2`."""
+    ids = dict.fromkeys(Rule(type="int", ge=1).parse(part, "sweep") for part in text.split(","))
+    if len(ids) > MOST_SWEEPS:
+        raise Invalid(f"a summary takes {MOST_SWEEPS} sweeps", field="sweep", fix="Give fewer")
+    return cast("list[int]", list(ids))
 
 
 def parse_filters(query: Iterable[tuple[str, str]], others: Sequence[str] = ()) -> Filters:

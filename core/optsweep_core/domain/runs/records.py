@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.domain.specs.grid import Phase
 
 
 class RunState(StrEnum):
@@ -114,6 +115,10 @@ class Status(BaseModel):
     attempt: int
     hardware: str | None
     finished_at: datetime | None
+    phase: Phase = Phase.FINAL
+    entry: str | None = None
+    study: int | None = None
+    trial: int | None = None
 
 
 class Run(Result, Factors, Status):
@@ -142,6 +147,8 @@ class Trace(BaseModel):
 
 
 TRACE_POINTS = 2000
+PLUGIN_ROLES = {"optimizer": "plugin", "model": "model_plugin"}
+"""The keys under which a run's `versions` hold the digests of its plug-ins."""
 
 
 class RunDetail(Run):

@@ -26,6 +26,8 @@ class Sweep(BaseModel):
     counts: Counts
     sealed: bool = True
     """False while the sweep's search may still add runs, and so raise `total`."""
+    imported: bool = False
+    """Whether it came from a bundle. It is then never run, and its results are never reused."""
     reused: int
     varied: list[str]
     """The factors, and the options as `optimizer.NAME` or `model.NAME`, with several values."""
@@ -36,6 +38,11 @@ class Sweep(BaseModel):
     created_at: datetime
     finished_at: datetime | None
     spec: dict[str, Any]
+
+    @property
+    def search(self) -> str:
+        """The kind of its search."""
+        return str(self.spec.get("search", {}).get("kind", "grid"))
 
     @property
     def ended(self) -> bool:

@@ -181,6 +181,8 @@ HELD_OUT = ("validation", "test")
 NETWORK_FACTORS = ("width", "depth", "activation")
 # A loss at one level of these says nothing of a loss at another.
 UNLIKE_LOSSES = ("dataset", "model", "n_classes")
+RATE_FACTORS = ("lr", "lr_scale")
+BUDGET_FACTORS = ("steps", "passes")
 RECIPE_FACTORS = ("lr_schedule", "warmup", "clip_norm", "averaging", "ema_decay")
 # An optimizer's entry in a spec may set these for itself alone.
 STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size", "passes", *RECIPE_FACTORS)
@@ -192,3 +194,5 @@ MODEL_FACTORS = ("model", *NETWORK_FACTORS)
 SHARED_FACTORS = tuple(name for name in PROBLEM_FACTORS if name not in MODEL_FACTORS)
 # The factors whose levels are components. Each has the fields NAME_name and NAME_options.
 COMPONENT_FACTORS = ("optimizer", "model")
+# Where a summary has several sweeps, it can group by this as by a factor.
+SWEEP = "sweep"

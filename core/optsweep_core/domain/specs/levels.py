@@ -19,6 +19,7 @@ class Range:
     low: Any
     high: Any
     count: int
+    """0 for a continuous range, whose values are only its ends."""
     log: bool
     whole: bool
     written: dict[str, Any] = dataclasses.field(compare=False)
@@ -26,6 +27,8 @@ class Range:
     the values, where it should extend them."""
 
     def values(self) -> list[Scalar]:
+        if not self.count:
+            return [self.low, self.high]
         gaps, span = max(self.count - 1, 1), self.high - self.low
         if self.whole and not self.log:
             return [self.low + (2 * i * span + gaps) // (2 * gaps) for i in range(self.count)]
@@ -34,6 +37,24 @@ class Range:
         points = (10**point if self.log else point for point in inner)
         snap = round if self.whole else rounded
         return [self.low, *(min(snap(point), self.high) for point in points), self.high]
+
+    def value_at(self, place: float) -> Scalar:
+        """Of a continuous range, from 0 to 1. It is rounded to about 1/10,000 of the range."""
+        low, high = self._ends()
+        value = low + place * (high - low)
+        step = (high - low) / 1e4 * (math.exp(value) if self.log else 1)
+        value = math.exp(value) if self.log else value
+        value = round(value) if self.whole else round(value, -math.floor(math.log10(step)))
+        return min(max(value, self.low), self.high)
+
+    def place_of(self, value: float) -> float:
+        low, high = self._ends()
+        return min(max(((math.log(value) if self.log else value) - low) / (high - low), 0), 1)
+
+    def _ends(self) -> tuple[float, float]:
+        """A whole number stands for all that rounds to it."""
+        low, high = self.low - self.whole / 2, self.high + self.whole / 2
+        return (math.log(low), math.log(high)) if self.log else (low, high)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +65,20 @@ class Levels:
     @property
     def size(self) -> int:
         """At least the number of distinct values."""
-        return sum(part.count if isinstance(part, Range) else 1 for part in self.parts)
+        return sum(part.count or 2 if isinstance(part, Range) else 1 for part in self.parts)
 
     def values(self) -> tuple[Scalar, ...]:
         spread = (part.values() if isinstance(part, Range) else [part] for part in self.parts)
         return tuple(dict.fromkeys(value for values in spread for value in values))
+
+    @property
+    def varies(self) -> bool:
+        return self.size > 1 and (self.size > 1000 or len(self.values()) > 1)
+
+    @property
+    def continuous(self) -> Range | None:
+        first = self.parts[0]
+        return first if isinstance(first, Range) and not first.count else None
 
     def document(self) -> Any:
         """The same levels as a spec spells them."""
@@ -61,18 +91,21 @@ class Levels:
         return self.null_word if part is None else part
 
 
-def parse_levels(given: object, rule: Rule, field: str) -> Levels:
+def parse_levels(given: object, rule: Rule, field: str, continuous: bool = False) -> Levels:
+    """Where a search can take them, ranges with no count are `continuous`."""
     items = given if isinstance(given, list) else [given]
     if not items:
         raise Invalid("the list is empty", field=field, fix="Give at least one value")
     parts = (
-        _parse_range(item, rule, field) if isinstance(item, dict) else rule.parse(item, field)
+        _parse_range(item, rule, field, continuous and len(items) == 1)
+        if isinstance(item, dict)
+        else rule.parse(item, field)
         for item in items
     )
     return Levels(tuple(dict.fromkeys(parts)), rule.null_word)
 
 
-def _parse_range(given: dict[Any, Any], rule: Rule, field: str) -> Range:
+def _parse_range(given: dict[Any, Any], rule: Rule, field: str, continuous: bool) -> Range:
     if rule.type not in ("int", "float", "any"):
         raise Invalid("only numbers take a range", field=field, fix=f"Give {rule.wanted()}")
     for key in given:
@@ -89,13 +122,18 @@ def _parse_range(given: dict[Any, Any], rule: Rule, field: str) -> Range:
     whole_steps = int(high) - int(low) + 1
     if "count" in given:
         count: Any = COUNT.parse(given["count"], f"{field}.count")
+    elif continuous and low < high:
+        count = 0
     elif low == int(low) and high == int(high) and not log:
         count = whole_steps
     else:
         raise Invalid("this range needs a count", field=field, fix="Add one, such as count: 9")
     if count == 1 and low != high:
         raise Invalid("one value cannot span a range", field=f"{field}.count", fix="Give 2 or more")
-    whole = rule.type == "int"
+    # A plug-in's option whose default is whole may be a count. Whole ends keep it so.
+    whole = rule.type == "int" or (
+        not count and type(rule.default) is type(low) is type(high) is int
+    )
     clean = {"min": low, "max": high, "count": count, "scale": scale}
     count = min(count, whole_steps) if whole and not log else count
     return Range(low, high, count, log, whole, {key: clean[key] for key in given})

@@ -18,7 +18,12 @@ class Cell(NamedTuple):
 
     def __str__(self) -> str:
         # The dash keeps an interval on one line where a cell is wrapped.
-        interval = self.interval and f"[{self.interval[0]}–{self.interval[1]}]"
+        # Beside a minus sign, it would be misread.
+        interval = None
+        if self.interval:
+            interval = (
+                f"[{(', ' if self.interval[0].startswith('-') else '–').join(self.interval)}]"
+            )
         return " ".join(filter(None, [self.value, interval, self.basis]))
 
 

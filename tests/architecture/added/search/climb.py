@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from optsweep_core.domain.options import option
+from optsweep_core.domain.specs.grid import Mark
 from optsweep_core.domain.values import Rule
-from optsweep_core.search.base import Search
+from optsweep_core.search.base import Search, by_study
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class Climb(Search):
     def most_runs(self, grid):
         return grid.total * self.rounds
 
-    def first_round(self, grid):
-        return [grid]
-
     def next_round(self, grid, ended):
-        latest = {(run.seed, run.optimizer): run for run in ended}.values()
-        stable = [run for run in latest if run.outcome != "diverged"]
-        return [grid.only(run.model_copy(update={"lr": run.lr * self.factor})) for run in stable]
+        (method,), studies = grid.methods, by_study(ended)
+        rounds = []
+        for study, problem in enumerate(grid.problems()):
+            if not any(run.diverged for run in studies[study]):
+                faster = method._replace(lr=method.lr * self.factor ** len(studies[study]))
+                rounds.append(problem.running([(faster, Mark(study=study))]))
+        return rounds

@@ -1,4 +1,5 @@
-"""Factors for classes, held-out rows and training recipes, and each data set's count of classes."""
+"""Factors for classes, held-out rows and recipes; a run's place in a search; imported sweeps; and
+each data set's count of classes."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -35,6 +36,15 @@ def upgrade() -> None:
         op.add_column("runs", sa.Column(name, sa.Text() if isinstance(value, str) else sa.Double()))
     filled = ", ".join(f"{name} = {value!r}" for name, value in FILLED.items() if value is not None)
     op.execute(f"UPDATE runs SET {filled}, n_classes = CASE WHEN dataset IS NULL THEN 2 END")
+    op.add_column("runs", sa.Column("phase", sa.Text(), nullable=False, server_default="final"))
+    op.add_column("runs", sa.Column("entry", sa.Text()))
+    op.add_column("runs", sa.Column("study", sa.Integer()))
+    op.add_column("runs", sa.Column("trial", sa.Integer()))
+    op.add_column("definitions", sa.Column("plugins", sa.JSON()))
+    op.add_column(
+        "sweeps",
+        sa.Column("imported", sa.Boolean(), nullable=False, server_default=sa.text("false")),
+    )
     having = sa.text("metrics IS NOT NULL")
     op.create_index(
         "ix_runs_with_metrics", "runs", ["sweep_id"], sqlite_where=having, postgresql_where=having

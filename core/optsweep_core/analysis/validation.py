@@ -1,15 +1,9 @@
-"""What a further metric's name tells of it. A user's own may be anything else."""
+"""The runs' validation loss, where they have one."""
 
 import polars as pl
 
 from optsweep_core.analysis.query import Query
-
-VALIDATION_LOSS = "validation_loss"
-
-
-def higher_is_better(metric: str) -> bool | None:
-    """None where nobody has said, and so no verdict can rank by it."""
-    return {"accuracy": True, "loss": False}.get(metric.rpartition("_")[2])
+from optsweep_core.domain.runs.further_metrics import VALIDATION_LOSS
 
 
 def validation_loss(query: Query) -> pl.Series:

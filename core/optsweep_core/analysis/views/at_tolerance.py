@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.analysis.query import Unanswerable
-from optsweep_core.analysis.source import RunSource
+from optsweep_core.analysis.source import RunSource, View
 from optsweep_core.analysis.trace_columns import seconds_along
 from optsweep_core.domain.runs.outcomes import OutcomeRule, before_last_fifth
 from optsweep_core.domain.runs.records import TRACE_POINTS, Outcome, StopReason
@@ -26,15 +26,11 @@ EVIDENCE = (
 )
 
 
-class AtTolerance:
-    """A `RunSource` that is the given one in all that the tolerance has no part in."""
-
+class AtTolerance(View):
     def __init__(self, source: RunSource, tolerance: float, notes: list[str]) -> None:
-        self._source, self._notes = source, notes
+        super().__init__(source)
+        self._notes = notes
         self.controls = source.controls.model_copy(update={"tolerance": tolerance})
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._source, name)
 
     def frame(self, columns: Sequence[str]) -> pl.DataFrame:
         judged = (self._judged[name] for name in columns if name in JUDGED)

@@ -1,0 +1,1 @@
+"""Sources that show the runs of other sources in another way. Any summary can read them."""
