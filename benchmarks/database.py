@@ -37,7 +37,7 @@ def sleeper(settings, barrier):
         key = os.urandom(16)
         attempts.find_record(db, key, None)
         time.sleep(RUN_SECONDS)
-        attempts.finish(db, claim, done, key, reused=False)
+        attempts.finish(db, [attempts.Ending(claim, done, key)])
     barrier.wait()
     barrier.wait()
 

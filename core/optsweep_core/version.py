@@ -9,6 +9,7 @@ ROOT = Path(__file__).parent
 # No result depends on these. All else counts, so a new or a moved file cannot be left out.
 NOT_COMPUTING = (
     "analysis",
+    "bundles",
     "datasets/readers",
     "domain/presets",
     "domain/text",

@@ -95,7 +95,7 @@ def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     expect(page.locator("#blocked")).to_contain_text("worker")
     page.get_by_role("button", name="Delete", exact=True).click()
 
-    attempts.finish(db, claim(), stored.record(final_loss=1.0), None, reused=False)
+    attempts.finish(db, [attempts.Ending(claim(), stored.record(final_loss=1.0))])
     attempts.fail(db, claim(), f"Traceback:\nValueError: {HOSTILE}")
     expect(page.get_by_role("progressbar")).to_have_attribute("aria-valuenow", "2")
     expect(page.locator("#failures")).to_contain_text(f"ValueError: {HOSTILE}")
@@ -104,7 +104,7 @@ def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     page.keyboard.press("Enter")
     figure(page, "revision=2")
 
-    attempts.finish(db, claim(), stored.record(final_loss=1.0), None, reused=False)
+    attempts.finish(db, [attempts.Ending(claim(), stored.record(final_loss=1.0))])
     expect(page.get_by_role("status")).to_have_text("failed")
     figure(page, "revision=3")
     page.get_by_role("button", name="Retry 1 run").click()
@@ -127,7 +127,7 @@ def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
 def test_a_signed_in_browser_uploads_and_downloads_with_no_token(page, guarded):
     sweep_id = stored.accept(guarded.db, seed=[0, 1])
     claim = stored.claimer(guarded.db, sweep_id)()
-    attempts.finish(guarded.db, claim, stored.record(final_loss=1.0), None, reused=False)
+    attempts.finish(guarded.db, [attempts.Ending(claim, stored.record(final_loss=1.0))])
 
     def downloaded(label):
         with page.expect_download() as download:

@@ -36,7 +36,7 @@ def sweep_id(db):
 def finish_all(db, sweep_id):
     take = claimer(db, sweep_id)
     while claim := take():
-        attempts.finish(db, claim, record(final_loss=claim.factors.lr), None, reused=False)
+        attempts.finish(db, [attempts.Ending(claim, record(final_loss=claim.factors.lr))])
 
 
 def add(db, sweep_id, added):
@@ -118,7 +118,7 @@ def test_runs_of_one_sweep_can_hold_different_metrics(db):
     held = [{"a": 0.5}, {"b": 2.0, "a": math.inf}, {}]
     for metrics in held:
         attempts.finish(
-            db, claim := take(), record(metrics=metrics), str(metrics).encode(), reused=False
+            db, [attempts.Ending(claim := take(), record(metrics=metrics), str(metrics).encode())]
         )
         run = get_run(db, claim.run_id)
         assert list(run.trace.model_extra) == list(run.metrics) == list(metrics)
@@ -140,7 +140,7 @@ def test_columns_equal_the_rows_to_the_last_bit_however_they_are_read(db, sweep_
         take, draw = claimer(db, sweep_id), np.random.default_rng(seeds).normal
         while claim := take():
             result = record(final_loss=draw() * 10 ** (90 * draw() / 2), note='"a", \\ é\n')
-            attempts.finish(db, claim, result, None, reused=False)
+            attempts.finish(db, [attempts.Ending(claim, result)])
         for filters in ({}, {"seed": [1]}):
             with db.snapshot() as connection:
                 selection = Selection(connection, sweep_id, filters)

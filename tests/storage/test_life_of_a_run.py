@@ -16,7 +16,7 @@ def seeds(count):
 
 
 def finish(db, claim, **result):
-    return attempts.finish(db, claim, record(**result), None, reused=False)
+    return attempts.finish(db, [attempts.Ending(claim, record(**result))])
 
 
 def stored(db, table):
@@ -57,7 +57,7 @@ def test_a_stale_attempt_can_change_nothing(db):
 
     assert not finish(db, stale, final_loss=1)
     attempts.fail(db, stale, "late")
-    attempts.hand_back(db, stale)
+    attempts.hand_back(db, [stale])
     assert finish(db, fresh, final_loss=2)
     assert not finish(db, fresh, final_loss=3)
     assert get_run(db, fresh.run_id).final_loss == 2
@@ -68,7 +68,7 @@ def test_the_third_lost_lease_fails_a_run_and_handing_back_is_free(db):
     sweep_id = accept(db)
     take = claimer(db, sweep_id, lease_seconds=-1)
     for _ in range(5):
-        attempts.hand_back(db, take())
+        attempts.hand_back(db, [take()])
     states = []
     for _ in range(3):
         claim = take()
@@ -143,7 +143,7 @@ def test_a_deleted_sweep_frees_its_rows_and_its_id_is_never_used_again(db):
     finish(db, take())
     running = take()
     control.delete(db, sweep_id)
-    assert not attempts.is_held(db, running)
+    assert not attempts.is_any_held(db, [running])
     with pytest.raises(NotFound):
         get_run(db, running.run_id)
     while control.purge(db, 60):

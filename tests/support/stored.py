@@ -22,8 +22,8 @@ def accept(db, owner="someone", key=None, **factors):
 
 def claimer(db, sweep_id, lease_seconds=30, run_seconds=60):
     sweep = claims.assignment(db, sweep_id)
-    times = {"lease_seconds": lease_seconds, "run_seconds": run_seconds}
-    return lambda after=None: claims.claim(db, sweep, 0, after=after, worker_id="w", **times)
+    terms = claims.Terms("w", lease_seconds, run_seconds)
+    return lambda after=None: claims.claim(db, sweep, 0, terms, after=after)
 
 
 def record(**result):

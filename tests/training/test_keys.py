@@ -10,7 +10,7 @@ import pytest
 from optsweep_core.datasets.cache import Cache
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.specs.factors import FACTORS, Controls
-from optsweep_core.training.reuse import result_key
+from optsweep_core.training.reuse import result_keys
 from tests.training.support import Bench, grid, numbers
 
 # A second level of every factor. A new factor fails the first test here until it has one.
@@ -68,7 +68,7 @@ def test_a_run_after_one_that_differs_in_any_factor_is_as_if_it_came_first(bench
 def test_every_factor_and_setting_of_a_run_changes_its_reuse_key():
     def key(factors=None, **changes):
         (run,) = grid(**{"model": "mlp_classifier", "averaging": "ema"} | (factors or {}))
-        return result_key(RunInput(run, **changes), {})
+        return result_keys(RunInput(run, **changes), [run], {})[0]
 
     settings = {"dataset_digest": "d", "tolerance": 0.1, "stop_at_tolerance": True}
     settings |= {"record": ("weight_norm",), "record_every": 3}

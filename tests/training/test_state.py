@@ -1,7 +1,6 @@
 """An optimizer's state is complete, its rate comes with each update, and its rule serves many."""
 
 import copy
-import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +9,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from optsweep_core.devices.cpu import CPU
-from optsweep_core.devices.cuda import Gpu
 from optsweep_core.optimizers import OPTIMIZERS
 from optsweep_core.plugins.loading import load_plugins
-from optsweep_core.problems.base import Objective
-from optsweep_core.problems.oracle import Oracle
 from optsweep_core.training.loop import train
 from optsweep_core.training.run import open_oracle, resolve
 from tests.training.support import grid, instance, torch_model
@@ -32,13 +28,6 @@ class Noisy(torch.optim.Optimizer):
                 size = self.state[p]["size"] = self.state[p].get("size", 0) + random.random()
                 p.data -= group["lr"] * (p.grad + size * numpy.random.rand() * torch.rand_like(p))
 """
-DEVICES = {"numpy": lambda: CPU, "torch": lambda: Gpu("cpu"), "cuda": lambda: Gpu("cuda")}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-
-
-@pytest.fixture(params=["numpy", "torch", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return DEVICES[request.param]()
 
 
 def begin(factors, kind, device=CPU):
@@ -150,50 +139,3 @@ def test_a_changing_rate_gives_the_iterates_of_torchs_scheduler(name, peer, size
             theirs.step()
             scheduler.step()
     assert_allclose(ours.weights, parameters[0].detach()[0], rtol=1e-10)
-
-
-class Several(Objective):
-    """Evaluates a row of weights for each run."""
-
-    def __init__(self, problem):
-        self._problem, self.device, self.n_samples = problem, problem.device, problem.n_samples
-        self.penalty = problem.penalty
-
-    def evaluate(self, weights):
-        return None, self.device.xp.stack([self._problem.evaluate(row)[1] for row in weights])
-
-    def evaluate_batch(self, weights, chosen, size):
-        gradients = [self._problem.evaluate_batch(row, chosen, size)[1] for row in weights]
-        return None, self.device.xp.stack(gradients)
-
-
-@pytest.mark.parametrize("name", [name for name, kind in OPTIMIZERS.items() if kind.stackable])
-def test_runs_that_share_one_state_end_where_they_would_alone(name, device):
-    """They differ in their rates, and in every option that is a number."""
-    kind = OPTIMIZERS[name]
-    numbers = [key for key, rule in kind.info.options.items() if rule.type == "float"]
-    numbers = [key for key in numbers if key != "inner_epochs"]  # It sets the count of updates.
-
-    def column(values):
-        return device.put(np.array(values)[:, None])
-
-    for first in variants(name, device, l2=0.1):
-        alone = []
-        for value in (0.1, 0.4, 0.7):
-            options = first.optimizer_options | dict.fromkeys(numbers, value)
-            factors = first.model_copy(update={"optimizer_options": options, "lr": value / 50})
-            optimizer, state, rate = begin(factors, kind, device)
-            alone.append((optimizer.settings, train(optimizer, state, lambda _, r=rate: r, 3)))
-
-        settings, problem = alone[0][0], Several(optimizer.oracle.problem)
-        settings = dataclasses.replace(
-            settings,
-            options=settings.options | dict.fromkeys(numbers, column([0.1, 0.4, 0.7])),
-            beta=settings.beta and column([one.beta for one, _ in alone]),
-        )
-        rates, together = column([0.002, 0.008, 0.014]), kind(Oracle(problem), settings)
-        state = together.start(device.put(np.tile(optimizer.oracle.problem.start, (3, 1))), rates)
-        for _ in range(3):
-            together.step(state, problem.evaluate(state.weights), lambda _, rates=rates: rates)
-        expected = [history.weights for _, history in alone]
-        assert_allclose(device.get(state.weights), expected, rtol=1e-9, atol=1e-13)

@@ -40,11 +40,15 @@ class Device(ABC):
 
     @abstractmethod
     def norm(self, vector: Vector) -> Number:
-        """The 2-norm, which does not overflow where only its square would."""
+        """The 2-norm, or each row's. It does not overflow where only its square would."""
 
     @abstractmethod
     def add(self, target: Vector, factor: Number, vector: Vector) -> None:
         """target += factor·vector. For several runs, the factor may be a column with a row each."""
+
+    def scale(self, target: Vector, factor: Number) -> None:
+        """target *= factor, which may be such a column too."""
+        target *= factor
 
     @abstractmethod
     def widened(self, number: Number) -> Number:

@@ -47,7 +47,7 @@ class Gpu(Device):
         return matrix.index_select(0, chosen)
 
     def norm(self, vector: Vector) -> Number:
-        return torch.linalg.vector_norm(vector, dtype=torch.float64)
+        return torch.linalg.vector_norm(vector, dim=-1, dtype=torch.float64)
 
     def add(self, target: Vector, factor: Number, vector: Vector) -> None:
         if isinstance(factor, torch.Tensor):

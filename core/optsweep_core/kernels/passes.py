@@ -112,13 +112,24 @@ def full_pass(
 def band_pass(diagonal: Array, above: Array, centre: Array, point: Array, gradient: Array) -> float:
     """Set `gradient` to that of ‖B(point − centre)‖², and return that, for a bidiagonal B."""
     last = len(diagonal) - 1
-    image = np.empty(last + 1, np.float64)
-    total = 0.0
+    # The gradient holds the image under B at first.
+    image, total = gradient, 0.0
     for i in range(last):
         image[i] = diagonal[i] * (point[i] - centre[i]) + above[i] * (point[i + 1] - centre[i + 1])
         total += image[i] * image[i]
     image[last] = diagonal[last] * (point[last] - centre[last])
+    total += image[last] * image[last]
+    for i in range(last, 0, -1):
+        gradient[i] = 2 * (diagonal[i] * image[i] + above[i - 1] * image[i - 1])
     gradient[0] = 2 * diagonal[0] * image[0]
-    for i in range(last):
-        gradient[i + 1] = 2 * (diagonal[i + 1] * image[i + 1] + above[i] * image[i])
-    return float(total + image[last] * image[last])
+    return float(total)
+
+
+@compiled
+def band_passes(
+    diagonal: Array, above: Array, centre: Array, points: Array, gradients: Array
+) -> Array:
+    losses = np.empty(len(points))
+    for run in range(len(points)):
+        losses[run] = band_pass(diagonal, above, centre, points[run], gradients[run])
+    return losses

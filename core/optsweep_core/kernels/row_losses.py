@@ -14,8 +14,11 @@ SMALL_ODDS = 1e-4
 
 
 @formula
-def _exp(x: float) -> float:
-    """For x ≤ 0. Unlike libm's exp, this runs in vector lanes."""
+def split_exp(x: float) -> tuple[float, float]:
+    """For x ≤ 0: a power of two and a small s, where exp(x) is that power times 1 + s.
+
+    Unlike libm's exp, this runs in vector lanes.
+    """
     x = -708.0 if x < -708.0 else x
     rounded = x * (1 / math.log(2)) + ROUNDER
     power = rounded - ROUNDER
@@ -28,7 +31,7 @@ def _exp(x: float) -> float:
         first = first * cube + TAYLOR[k + 2]
     series = rest + rest * rest * (first + rest * (second + rest * third))
     bits = (np.float64(rounded).view(np.int64) + 1023) << 52
-    return np.int64(bits).view(np.float64) * (1 + series)
+    return np.int64(bits).view(np.float64), series
 
 
 @formula
@@ -42,7 +45,8 @@ def logistic_terms(score: float, target: float) -> tuple[float, float, float]:
     """A row's slope, and its loss as a + log(b), so that one logarithm serves many rows."""
     sign = 2 * target - 1
     margin = sign * score
-    odds = _exp(-abs(margin))
+    power, series = split_exp(-abs(margin))
+    odds = power * (1 + series)
     hinge = 0.0 if margin > 0 else -margin
     small = odds < SMALL_ODDS
     tail = odds * (1 - odds * (1 / 2 - odds * (1 / 3 - odds / 4)))

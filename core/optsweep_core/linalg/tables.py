@@ -16,5 +16,8 @@ def row_type(names: tuple[str, ...]) -> np.dtype[Any]:
 
 
 def named_columns(columns: Mapping[str, Array]) -> Array:
-    rows = np.array(list(columns.values()), "<f8").T
-    return np.ascontiguousarray(rows).view(row_type(tuple(columns)))[:, 0]
+    """The columns may have a leading axis, with a row for each table."""
+    table = np.empty(np.shape(next(iter(columns.values()))), row_type(tuple(columns)))
+    for name, values in columns.items():
+        table[name] = values
+    return table

@@ -5,7 +5,7 @@ modules that need those in `__lazy_modules__`, and uses them only once a problem
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from optsweep_core.datasets.design import Rows
 from optsweep_core.datasets.quadratic import Curvature
 from optsweep_core.datasets.splits import Split
 from optsweep_core.datasets.synthetic import Targets
-from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.devices.base import Device, Vector
 from optsweep_core.devices.cpu import CPU
 from optsweep_core.domain.components import ModelInfo
 from optsweep_core.domain.errors import Invalid, shown
@@ -54,6 +54,30 @@ class Size(NamedTuple):
 
 Scorer = Callable[[Vector], dict[str, float]]
 """Gives some metrics by name, from the model's weights on its device. It leaves them unchanged."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A `Scorer` for the loss on some splits, and the accuracy on some."""
+
+    scored: Mapping[str, Objective]
+    classified: Mapping[str, Objective]
+
+    def __call__(self, point: Vector) -> dict[str, float]:
+        return self._named([float(one.evaluate(point)[0]) for one in self.scored.values()], point)
+
+    def of_each(self, points: Vector) -> list[dict[str, float]]:
+        """For a row of weights for each run."""
+        losses = zip(
+            *(one.evaluate(points)[0].tolist() for one in self.scored.values()), strict=True
+        )
+        return list(map(self._named, losses, points))
+
+    def _named(self, losses: Sequence[float], point: Vector) -> dict[str, float]:
+        found = {f"{name}_loss": loss for name, loss in zip(self.scored, losses, strict=True)}
+        return found | {
+            f"{name}_accuracy": one.accuracy(point) for name, one in self.classified.items()
+        }
 
 
 class Reference(NamedTuple):
@@ -167,14 +191,7 @@ class Model(ABC):
         plain = replace(options, l2=0.0)
         parts = {split: self.problem(rows, plain) for split, rows in data.held_out.items()}
         classified = {"train": problem()} | parts if self.targets.classes else {}
-
-        def score(point: Vector) -> dict[str, float]:
-            losses = {f"{name}_loss": float(one.evaluate(point)[0]) for name, one in parts.items()}
-            return losses | {
-                f"{name}_accuracy": one.accuracy(point) for name, one in classified.items()
-            }
-
-        return score
+        return HeldOut(parts, classified)
 
     def note(self, reference: Reference, final_loss: float) -> str | None:
         """A sentence that a reader of this run's result should see."""
@@ -191,7 +208,7 @@ class LinearModel(Model):
     @abstractmethod
     def loss_and_slopes(
         self, xp: Any, scores: Vector, targets: Vector
-    ) -> tuple[Number, Vector]: ...
+    ) -> tuple[Vector, Vector]: ...
 
     @abstractmethod
     def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector: ...

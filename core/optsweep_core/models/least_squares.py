@@ -7,7 +7,7 @@ import numpy as np
 
 from optsweep_core.datasets.data import Data, DenseData
 from optsweep_core.datasets.design import Rows
-from optsweep_core.devices.base import Number, Vector
+from optsweep_core.devices.base import Vector
 from optsweep_core.models.base import LinearModel, ProblemOptions, Reference
 from optsweep_core.problems.banded import BandedProblem
 from optsweep_core.problems.base import Objective, Optimum
@@ -25,9 +25,9 @@ class LeastSquares(LinearModel):
     largest_curvature = 2.0
     kernel = "squared error"
 
-    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
         scores -= targets
-        return scores.dot(scores), 2 * scores
+        return scores * scores, 2 * scores
 
     def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
         return xp.full_like(scores, 2.0)

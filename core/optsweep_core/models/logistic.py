@@ -6,7 +6,7 @@ from typing import Any
 from optsweep_core.datasets.data import Data, DenseData
 from optsweep_core.datasets.labels import linear_labels
 from optsweep_core.datasets.synthetic import Targets
-from optsweep_core.devices.base import Number, Vector
+from optsweep_core.devices.base import Vector
 from optsweep_core.models.base import (
     LinearModel,
     ProblemOptions,
@@ -48,12 +48,12 @@ class Logistic(LinearModel):
         penalty = data.penalty(options.l2)
         return SoftmaxProblem(options.device, rows, start, penalty, data.n_classes, data.intercept)
 
-    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
         """For a GPU and for sparse rows. Dense rows on a CPU have the kernel."""
         against = 1 - 2 * targets
         scores *= against
         losses = xp.logaddexp(scores, xp.zeros_like(scores))
-        return losses.sum(), against * xp.exp(scores - losses)
+        return losses, against * xp.exp(scores - losses)
 
     def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
         odds = xp.exp(-abs(scores))

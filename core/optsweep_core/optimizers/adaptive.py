@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 from optsweep_core.devices.base import Number, Vector
 from optsweep_core.domain.components import OptimizerInfo
@@ -54,7 +55,7 @@ class Adam(UpdateRule[AdamState]):
         tuned=True,
     )
     stackable = preconditions = True
-    palette_place = 2
+    palette_place: ClassVar[int | None] = 2
 
     @classmethod
     def edge(cls, options: Options, beta: float | None) -> float | None:
@@ -73,17 +74,17 @@ class Adam(UpdateRule[AdamState]):
 
     def update(self, state: AdamState, here: Evaluation, rate: Number, evaluate: Evaluate) -> None:
         gradient, options, square = here[1], self.options, state.square
-        add, xp = self.device.add, self.device.xp
+        add, scale, xp = self.device.add, self.device.scale, self.device.xp
         beta1, beta2, t = options["beta1"], options["beta2"], state.updates + 1
-        if self._decays and options["decoupled_weight_decay"]:
-            state.weights *= 1 - rate * options["weight_decay"]
+        if self._decays and options.get("decoupled_weight_decay", True):
+            scale(state.weights, 1 - rate * options["weight_decay"])
         elif self._decays:
             add(gradient, options["weight_decay"], state.weights)
-        state.mean *= beta1
+        scale(state.mean, beta1)
         add(state.mean, 1 - beta1, gradient)
         # The gradient's memory serves for the rest, since a large new vector would cost more.
         scratch = gradient
-        square *= beta2
+        scale(square, beta2)
         add(square, 1 - beta2, xp.square(gradient, out=scratch))
         if state.peak is not None:
             square = xp.maximum(state.peak, square, out=state.peak)
@@ -95,32 +96,21 @@ class Adam(UpdateRule[AdamState]):
 
     def preconditioner(self, state: AdamState) -> Vector:
         square = state.square if state.peak is None else state.peak
-        return _adams_divisor(square, state.updates, self.options) if state.updates else None
+        unbiased = 1 - self.options["beta2"] ** state.updates
+        return (square / unbiased) ** 0.5 + self.options["eps"] if state.updates else None
 
 
-def _adams_divisor(square: Vector, updates: int, options: Options) -> Vector:
-    return (square / (1 - options["beta2"] ** updates)) ** 0.5 + options["eps"]
+class AdamW(Adam):
+    """Its weight decay is always decoupled (Loshchilov and Hutter, 2019)."""
 
-
-class AdamW(TorchOptimizer):
-    torch_name = "AdamW"
     info = _adaptive(
         name="adamw",
         description="Adam with weight decay kept out of its means",
         options=MOMENTS | AMSGRAD | {"weight_decay": amount(0.01, "Shrinks the weights")},
         default_lr=1e-3,
+        tuned=True,
     )
-    preconditions = True
-
-    @classmethod
-    def edge(cls, options: Options, beta: float | None) -> float | None:
-        return Adam.edge(options, beta)
-
-    def preconditioner(self, state: TorchState) -> Vector:
-        if not state.updates:
-            return None
-        square = self.gathered(state, "max_exp_avg_sq" if self.options["amsgrad"] else "exp_avg_sq")
-        return _adams_divisor(square, state.updates, self.options)
+    palette_place = None
 
 
 class Adamax(TorchOptimizer):
@@ -162,8 +152,17 @@ class RAdam(TorchOptimizer):
         return min(super().auto_rate(options, constants), descent_rate(constants))
 
 
-class RMSprop(TorchOptimizer):
-    torch_name = "RMSprop"
+@dataclass
+class RMSpropState(State):
+    square: Vector
+    mean: Vector | None
+    """Of the gradient, if it is centered."""
+    velocity: Vector | None
+
+
+class RMSprop(UpdateRule[RMSpropState]):
+    """θ⁺ = θ − η∇f/(√v + ε), with v a moving mean of ∇f² (Tieleman and Hinton, 2012)."""
+
     info = _adaptive(
         name="rmsprop",
         description="The gradient over the root of its mean square",
@@ -175,20 +174,47 @@ class RMSprop(TorchOptimizer):
             **WEIGHT_DECAY,
         },
         default_lr=1e-2,
+        tuned=True,
     )
-    preconditions = True
+    stackable = preconditions = True
 
     @classmethod
     def edge(cls, options: Options, beta: float | None) -> float | None:
         return None if options["weight_decay"] else float(2 * (1 + options["momentum"]))
 
-    def preconditioner(self, state: TorchState) -> Vector:
-        if not state.updates:
-            return None
-        square = self.gathered(state, "square_avg")
-        if self.options["centered"]:
-            square -= self.gathered(state, "grad_avg") ** 2
-        return square**0.5 + self.options["eps"]
+    def initial_state(self, weights: Vector, rate: Number) -> RMSpropState:
+        zeros, options = partial(self.device.xp.zeros_like, weights), self.options
+        mean = zeros() if options["centered"] else None
+        return RMSpropState(
+            weights, zeros(), mean, zeros() if is_used(options["momentum"]) else None
+        )
+
+    def update(
+        self, state: RMSpropState, here: Evaluation, rate: Number, evaluate: Evaluate
+    ) -> None:
+        move, options, alpha = here[1], self.options, self.options["alpha"]
+        add, scale = self.device.add, self.device.scale
+        if is_used(options["weight_decay"]):
+            add(move, options["weight_decay"], state.weights)
+        scale(state.square, alpha)
+        add(state.square, 1 - alpha, move * move)
+        if state.mean is not None:
+            scale(state.mean, alpha)
+            add(state.mean, 1 - alpha, move)
+        move /= self._divisor(state)
+        if state.velocity is not None:
+            scale(state.velocity, options["momentum"])
+            state.velocity += move
+        add(state.weights, -rate, move if state.velocity is None else state.velocity)
+
+    def preconditioner(self, state: RMSpropState) -> Vector:
+        return self._divisor(state) if state.updates else None
+
+    def _divisor(self, state: RMSpropState) -> Vector:
+        mean = state.mean
+        divisor = self.device.xp.sqrt(state.square if mean is None else state.square - mean * mean)
+        divisor += self.options["eps"]
+        return divisor
 
 
 class Adagrad(TorchOptimizer):

@@ -47,6 +47,8 @@ class RunSettings:
     recipe: Recipe = Recipe()  # noqa: RUF009 - it is frozen
     passes: float | None = None
     """With this budget, `steps` is only about how many there can be."""
+    is_stack: bool = False
+    """Whether it is that of several runs. A number in which they differ is then a column."""
 
 
 class RunSize(NamedTuple):
@@ -65,6 +67,8 @@ class Optimizer[S: State](ABC):
     """Whether it may be given the problem in any orthonormal coordinates."""
     stackable: ClassVar[bool] = False
     """Whether one state can hold several runs. Their rates and numeric options are then columns."""
+    shares_gradients: ClassVar[bool] = False
+    """Whether runs that cannot be stacked still gain if their gradients are evaluated together."""
     keeps_to_host: ClassVar[bool] = False
     """Whether it branches on its numbers, and so keeps them on the host while a GPU evaluates."""
     uses_hessian: ClassVar[bool] = False
@@ -278,8 +282,11 @@ class UpdateRule[S: State](Optimizer[S]):
         assert state.sampler is not None
         order = self.device.put(state.sampler.permutation(self.oracle.problem.n_samples))
         for first in range(0, self.step_plan().rows, size):
-            evaluate = Evaluate(self.oracle, order[first : first + size], size, self._clip_norm)
-            here = UNUSED if self.evaluates_by_itself else evaluate(state.weights)
-            self.update(state, here, schedule(state.updates), evaluate)
-            del here  # The next gradient can then take this one's memory.
-            self.count_updates(state)
+            self.update_on(state, order[first : first + size], size, schedule)
+
+    def update_on(self, state: S, chosen: Vector, size: int, schedule: Schedule) -> None:
+        """One update on the chosen rows, or on all if they are None."""
+        evaluate = Evaluate(self.oracle, chosen, size, self._clip_norm)
+        here = UNUSED if self.evaluates_by_itself else evaluate(state.weights)
+        self.update(state, here, schedule(state.updates), evaluate)
+        self.count_updates(state)

@@ -152,10 +152,11 @@ class Momentum(_Accelerated):
         gradient, beta, velocity = here[1], self.settings.beta, state.velocity
         if self._decays:
             self.device.add(gradient, self.options["weight_decay"], state.weights)
-        velocity *= beta
+        self.device.scale(velocity, beta)
         self.device.add(velocity, self._admitted if state.updates else 1.0, gradient)
-        direction = gradient + beta * velocity if self.options["nesterov"] else velocity
-        self.device.add(state.weights, -rate, direction)
+        if self.options["nesterov"]:
+            self.device.add(gradient, beta, velocity)
+        self.device.add(state.weights, -rate, gradient if self.options["nesterov"] else velocity)
 
 
 class HeavyBall(_Accelerated):
@@ -184,7 +185,7 @@ class HeavyBall(_Accelerated):
     def update(
         self, state: MomentumState, here: Evaluation, rate: Number, evaluate: Evaluate
     ) -> None:
-        state.velocity *= self.settings.beta
+        self.device.scale(state.velocity, self.settings.beta)
         self.device.add(state.velocity, -rate, here[1])
         state.weights += state.velocity
 
@@ -230,7 +231,7 @@ class Nesterov(_Accelerated):
         self, state: MomentumState, here: Evaluation, rate: Number, evaluate: Evaluate
     ) -> None:
         t, beta = max(state.updates - 1, 0), self.settings.beta
-        state.velocity *= t / (t + 3) if beta is None else beta
+        self.device.scale(state.velocity, t / (t + 3) if beta is None else beta)
         _, gradient = evaluate(state.weights + state.velocity)
         self.device.add(state.velocity, -rate, gradient)
         state.weights += state.velocity

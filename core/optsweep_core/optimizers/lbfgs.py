@@ -181,6 +181,7 @@ class LBFGS(_LimitedMemory[HistoryState]):
 class TorchLBFGS(_LimitedMemory[TorchState], TorchOptimizer):
     info = _described(name="torch_lbfgs", description="torch.optim.LBFGS itself")
     torch_name = "LBFGS"
+    shares_gradients = False
 
     @classmethod
     def arguments(cls, options: Options) -> dict[str, Any]:

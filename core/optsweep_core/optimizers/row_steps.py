@@ -75,7 +75,11 @@ class RowSteps:
         cls, optimizer: Optimizer[Any], estimator: Estimator, size: int
     ) -> Self | None:
         problem = optimizer.oracle.problem
-        if isinstance(problem, LinearProblem) and problem.is_compiled:
+        if (
+            isinstance(problem, LinearProblem)
+            and problem.is_compiled
+            and not optimizer.settings.is_stack
+        ):
             return cls(optimizer, problem, estimator, size)
         return None
 

@@ -36,6 +36,15 @@ class State:
             setattr(self, name, copy.deepcopy(saved[name]))
         self._restore_shared_fields(saved)
 
+    def keep(self, rows: Vector) -> None:
+        """Of several runs, go on with these alone."""
+        for name in ("weights", "average", *self._own_fields()):
+            if getattr(self, name) is not None:
+                setattr(self, name, getattr(self, name)[rows])
+
+    def held_bytes(self) -> int:
+        return self.size_in_bytes() + int(getattr(self.average, "nbytes", 0))
+
     def size_in_bytes(self) -> int:
         """What the method holds between steps, beside the weights and their average."""
         return sum(int(getattr(value, "nbytes", 0)) for value in self._own_fields().values())

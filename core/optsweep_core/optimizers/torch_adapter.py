@@ -103,6 +103,7 @@ class TorchState(State):
 class TorchOptimizer(UpdateRule[TorchState]):
     torch_name: ClassVar[str]
     """The class in `torch.optim`."""
+    shares_gradients = True
 
     @classmethod
     def torch_class(cls) -> Any:

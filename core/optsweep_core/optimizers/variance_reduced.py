@@ -52,7 +52,6 @@ class _VarianceReduced(Optimizer[MemoryState]):
     estimator: ClassVar[Estimator]
     auto_step: ClassVar[float]
     """The automatic rate, as a multiple of 1/L_max."""
-    stackable = True
 
     @classmethod
     def auto_rate(cls, options: Options, constants: Constants) -> float:

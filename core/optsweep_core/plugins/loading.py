@@ -151,4 +151,5 @@ def _optimizer(name: str, kind: Any, module: str, release: str) -> Plugin:
     wants = conventions_of(kind)
     info = describe_optimizer(name, kind, wants).model_copy(update={"never_reused": source.doubt})
     own = {"info": info, "users_class": kind, "conventions": wants}
+    own["shares_gradients"] = not wants.wants_graph
     return Plugin(info, type(kind.__name__, (PluginOptimizer,), own), source.digest)

@@ -7,7 +7,7 @@ parameter is left alone, and a shared one is there once.
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from optsweep_core.domain.errors import Invalid
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.problems.base import Evaluation, HessianProduct, TensorInfo
 from optsweep_core.problems.probing import probed_smoothness
+from optsweep_core.problems.torch_mapping import MappedLoss
 from optsweep_core.problems.torch_modules import (
     has_batch_norm,
     recording,
@@ -74,6 +75,7 @@ class AutogradProblem(UsersProblem):
             self._bind(device.put(self.start))
             found = try_out(self._module, self._trial_loss, self._batch(slice(TRIAL_ROWS)))
         self.has_modes = found.has_modes or batch_size is not None
+        self.stacks = not (found.has_modes or found.changes_input)
         for rows in splits.values():
             rows.needs_copies = found.changes_input
 
@@ -192,6 +194,8 @@ class AutogradProblem(UsersProblem):
 
     def _evaluate(self, weights: Vector, batches: Iterable[tuple[float, Batch]]) -> Evaluation:
         """Each batch counts by its share. Autograd adds their gradients into one flat vector."""
+        if weights.ndim > 1:
+            return self._evaluate_stack(weights, batches)
         self._bind(weights)
         # Unlike `zeros_like`, this takes up no memory until the backward pass has freed some.
         gradient = self.device.xp.zeros(len(weights), dtype=weights.dtype, device=weights.device)
@@ -214,6 +218,26 @@ class AutogradProblem(UsersProblem):
             total += self.device.widened(pull.dot(weights)) / 2
             gradient += pull
         return total, gradient
+
+    def _evaluate_stack(
+        self, weights: Vector, batches: Iterable[tuple[float, Batch]]
+    ) -> Evaluation:
+        """No run's loss depends on another's weights, so one backward pass serves their sum."""
+        stack = torch.as_tensor(weights).detach().requires_grad_()
+        total = torch.zeros(len(stack), dtype=torch.float64, device=self._place)
+        with torch.enable_grad():
+            for share, batch in batches:
+                losses = self._mapped(stack, batch)
+                if self.penalty is not None:
+                    losses = losses + stack.square() @ torch.as_tensor(self.penalty) / 2
+                losses.backward(torch.full_like(losses, share))
+                total += share * losses.detach()
+        assert stack.grad is not None
+        return self._plain(total), self._plain(stack.grad)
+
+    @cached_property
+    def _mapped(self) -> MappedLoss:
+        return MappedLoss(self._written.loss, self._subject, self._parameters)
 
     def _loss(self, batch: Batch) -> torch.Tensor:
         loss = self._one_number(self._written.loss(self._subject, *batch), "loss")

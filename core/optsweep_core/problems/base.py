@@ -53,6 +53,9 @@ class Objective(ABC):
     """Whether building it has seeded the global generators, from which it may go on to draw."""
     smallest_batch = 1
     is_sparse = False
+    stacks = False
+    """Whether evaluations also take a matrix with a row of weights for each of several runs.
+    They then give a loss and a row of gradients for each."""
 
     @abstractmethod
     def evaluate(self, weights: Vector) -> Evaluation:
@@ -182,10 +185,14 @@ class RowProblem(Objective):
         """Add the penalty's gradient in place, and return its loss."""
         pull = self.penalty * (weights if share == 1 else weights * share)
         gradient += pull
-        return pull.dot(weights) / 2
+        return pull.dot(weights) / 2 if weights.ndim == 1 else (pull * weights).sum(1) / 2
 
     def _largest_penalty(self) -> float:
         return 0.0 if self.penalty is None else float(self.penalty.max())
+
+    def _stacked_rows(self, runs: int) -> int:
+        """The rows that so many runs take at once."""
+        return max(self._block_rows // runs, 512)
 
     def _blocks(self) -> Iterator[slice]:
         return blocks(len(self.y), self._block_rows)

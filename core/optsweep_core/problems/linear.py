@@ -1,6 +1,6 @@
 """A problem in which each row's loss depends on one score, the row times the weights."""
 
-__lazy_modules__ = ["optsweep_core.kernels.passes"]
+__lazy_modules__ = ["optsweep_core.kernels.passes", "optsweep_core.kernels.stacked_pass"]
 
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol
@@ -8,14 +8,17 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from optsweep_core.datasets.design import Rows
-from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.devices.base import Device, Vector
 from optsweep_core.kernels.passes import full_pass
-from optsweep_core.linalg.arrays import Array
+from optsweep_core.kernels.stacked_pass import stacked_pass
+from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.linalg.inverse import Inverse, invert
 from optsweep_core.problems.base import Evaluation, HessianProduct, RowProblem, TensorInfo
 
 Kernel = Literal["squared error", "log loss"]
 """The losses that `kernels` has compiled."""
+# Numbers of data between two chances to stop several runs.
+STRETCH = 2**22
 
 
 class RowLoss(Protocol):
@@ -31,8 +34,8 @@ class RowLoss(Protocol):
     @property
     def kernel(self) -> Kernel | None: ...
 
-    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
-        """The rows' summed loss, and each one's derivative. The scores may be overwritten."""
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
+        """Each score's loss and derivative. The scores may be overwritten."""
 
     def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
         """Each row's second derivative."""
@@ -57,15 +60,34 @@ class LinearProblem(RowProblem):
         self._loss, self.quadratic, self.intercept = loss, loss.quadratic, intercept
         self.is_compiled = device.runs_kernels and loss.kernel is not None
         self.is_log_loss = loss.kernel == "log loss"
+        self.stacks = not self.is_sparse
 
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
-        if self.is_compiled and not self.is_sparse:
+        if weights.ndim > 1:
+            return self._evaluate_stack(x, y, weights, share)
+        if self.is_compiled and not self.is_sparse and self.outputs == 1:
             gradient = np.zeros(len(weights), weights.dtype)
             return full_pass(x, y, weights, gradient, share, self.is_log_loss), gradient
-        loss, slopes = self._loss.loss_and_slopes(self.device.xp, x @ weights, y)
-        gradient = x.T @ slopes
-        gradient *= share
-        return self.device.widened(loss) * share, gradient
+        return self._evaluate_block(x, y, weights, share)
+
+    def _evaluate_stack(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        """Each block of rows is read from memory once, for all runs."""
+        loss, gradient = 0.0, self.device.xp.zeros_like(weights)
+        if self.is_compiled and self.outputs == 1:
+            for part in blocks(len(y), max(STRETCH // weights.shape[1], 1)):
+                loss += stacked_pass(x[part], y[part], weights, gradient, share, self.is_log_loss)
+            return loss, gradient
+        for part in blocks(len(y), self._stacked_rows(len(weights))):
+            more = self._evaluate_block(x[part], y[part], weights, share)
+            loss += more[0]
+            gradient += more[1]
+        return loss, gradient
+
+    def _evaluate_block(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
+        scores = self.scores(x, weights)
+        losses, slopes = self._loss.loss_and_slopes(self.device.xp, scores, y)
+        slopes *= share
+        return self.device.widened(losses.sum(-1)) * share, self._summed(x, slopes)
 
     def row_smoothness(self) -> float:
         parts = (self.x[part] for part in self._blocks())
@@ -85,7 +107,11 @@ class LinearProblem(RowProblem):
         return lambda vector: x.T @ (curvatures * (x @ vector))
 
     def scores(self, x: Vector, weights: Vector) -> Vector:
-        return x @ weights
+        return x @ weights if weights.ndim == 1 else weights @ x.T
+
+    def _summed(self, x: Vector, slopes: Vector) -> Vector:
+        """The gradient in the weights, from each row's in its scores."""
+        return x.T @ slopes if slopes.ndim == 1 else slopes @ x
 
     def hessian_diagonal(self, weights: Array) -> Array:
         """On the host, and without the penalty."""

@@ -4,7 +4,7 @@ Its weights are laid out as torch lays out a stack of `nn.Linear` layers: each l
 outputs × inputs, and then its biases. One output means squared error, and more mean cross-entropy.
 """
 
-__lazy_modules__ = ["optsweep_core.kernels.activations"]
+__lazy_modules__ = ["optsweep_core.kernels.activations", "optsweep_core.kernels.networks"]
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from optsweep_core.datasets.design import Rows
 from optsweep_core.devices.base import Device, Number, Vector
 from optsweep_core.devices.cpu import torch_on_one_thread
 from optsweep_core.kernels.activations import activate, through_activation
+from optsweep_core.kernels.networks import network_pass
 from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.problems.base import Evaluation, HessianProduct, RowProblem, TensorInfo
 from optsweep_core.problems.softmax import CrossEntropy, softmax, through_softmax
@@ -22,6 +23,10 @@ from optsweep_core.problems.softmax import CrossEntropy, softmax, through_softma
 Layer = tuple[Vector, Vector]
 # From this many multiplications on, a product repays a call to torch.
 LARGE_PRODUCT = 2**20
+# On a CPU, a network with no larger matrix is evaluated by compiled code.
+LARGEST_COMPILED_MATRIX = 2**14
+# Multiplications between two chances to stop the run.
+STRETCH = 2**27
 
 
 def network_block_rows(width: int, device: str) -> int:
@@ -37,10 +42,10 @@ class LayerOperations(NamedTuple):
     through_activation: Callable[[Vector, Vector, bool], None]
 
 
-def _operations(device: Device, dtype: Any) -> LayerOperations:
+def _operations(device: Device, dtype: Any, is_small: bool) -> LayerOperations:
     if not device.runs_kernels:
         return LayerOperations(device.xp.matmul, _activate_tensor, _through_tensor_activation)
-    if dtype == np.float64:
+    if dtype == np.float64 or is_small:
         # NumPy's matmul is slow on the last layer's outer product, and its dot is not.
         return LayerOperations(np.dot, activate, through_activation)
     _float32_product(*np.zeros((2, 128, 128), dtype))  # This loads torch before the clock starts.
@@ -58,7 +63,7 @@ def _float32_product(left: Array, right: Array, out: Array | None = None) -> Arr
 
 
 def _activate_tensor(units: Vector, bias: Vector, tanh: bool) -> None:
-    units += bias
+    units += bias[..., None, :]
     if tanh:
         units.tanh_()
     else:
@@ -90,7 +95,12 @@ class NetworkProblem(RowProblem):
                 matrix[:] = l2
         super().__init__(device, rows, start, penalty, len(rows.y))
         self._block_rows = network_block_rows(sizes[0][1], device.kind)
-        self._times, self._activate, self._through_activation = _operations(device, start.dtype)
+        is_small = max(inputs * outputs for inputs, outputs in sizes) <= LARGEST_COMPILED_MATRIX
+        self._compiled_sizes = np.array(sizes) if is_small and device.runs_kernels else None
+        # On a CPU, large products leave nothing for runs to share.
+        self.stacks = is_small or not device.runs_kernels
+        operations = _operations(device, start.dtype, is_small)
+        self._times, self._activate, self._through_activation = operations
         self._ones = device.put(np.ones(min(self._block_rows, len(rows.y)), start.dtype))
 
     def tensors(self) -> list[TensorInfo]:
@@ -107,7 +117,8 @@ class NetworkProblem(RowProblem):
         for inputs, outputs in self._sizes:
             middle = first + inputs * outputs
             last = middle + outputs
-            layers.append((flat[first:middle].reshape(outputs, inputs), flat[middle:last]))
+            matrix = flat[..., first:middle].reshape(*flat.shape[:-1], outputs, inputs)
+            layers.append((matrix, flat[..., middle:last]))
             first = last
         return layers
 
@@ -115,23 +126,23 @@ class NetworkProblem(RowProblem):
         """Each layer's input, and the network's output."""
         inputs = [x]
         for matrix, bias in layers[:-1]:
-            units = self._times(inputs[-1], matrix.T)
+            units = self._times(inputs[-1], matrix.mT)
             self._activate(units, bias, self._tanh)
             inputs.append(units)
         matrix, bias = layers[-1]
-        if len(bias) == 1:  # A product with a vector is the quicker.
+        if bias.shape == (1,):  # A product with a vector is the quicker.
             return inputs, (inputs[-1] @ matrix[0] + bias)[:, None]
-        return inputs, self._times(inputs[-1], matrix.T) + bias
+        return inputs, self._times(inputs[-1], matrix.mT) + bias[..., None, :]
 
     def _loss_and_slopes(self, outputs: Vector, y: Vector, share: float) -> tuple[Number, Vector]:
         """The summed loss, and the outputs' slopes times `share`."""
-        if outputs.shape[1] > 1:
-            loss, slopes = CrossEntropy().loss_and_slopes(self.device.xp, outputs, y)
+        if outputs.shape[-1] > 1:
+            losses, slopes = CrossEntropy().loss_and_slopes(self.device.xp, outputs, y)
             slopes *= share
-            return loss, slopes
-        errors = outputs[:, 0]
+            return losses.sum(-1), slopes
+        errors = outputs[..., 0]
         errors -= y
-        loss = errors.dot(errors)
+        loss = (errors * errors).sum(-1)
         errors *= 2 * share
         return loss, outputs
 
@@ -154,23 +165,35 @@ class NetworkProblem(RowProblem):
         yield 0, slopes
 
     def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
-        xp = self.device.xp
-        gradient = xp.empty_like(weights)
+        if self._compiled_sizes is not None:
+            return self._evaluate_compiled(x, y, weights, share, self._compiled_sizes)
+        xp, is_stack = self.device.xp, weights.ndim > 1
+        gradient = xp.zeros_like(weights) if is_stack else xp.empty_like(weights)
         layers, sums, loss = self._layers(weights), self._layers(gradient), 0.0
-        for part in blocks(len(y), self._block_rows):
+        for part in blocks(len(y), self._stacked_rows(len(weights) if is_stack else 1)):
             inputs, outputs = self._forward(x[part], layers)
             summed, errors = self._loss_and_slopes(outputs, y[part], share)
             loss += self.device.widened(summed)
-            ones = self._ones[: len(errors)]
+            ones = self._ones[: errors.shape[-2]]
             for index, slopes in self._backward(inputs, layers, errors):
                 matrix, bias = sums[index]
-                if part.start:
-                    matrix += self._times(slopes.T, inputs[index])
+                if part.start or is_stack:
+                    matrix += self._times(slopes.mT, inputs[index])
                     bias += ones @ slopes
                 else:
                     self._times(slopes.T, inputs[index], out=matrix)
                     xp.matmul(slopes.T, ones, out=bias)
         return loss * share, gradient
+
+    def _evaluate_compiled(
+        self, x: Array, y: Array, weights: Array, share: float, sizes: Array
+    ) -> Evaluation:
+        stack = weights.reshape(-1, weights.shape[-1])
+        gradients, losses = np.zeros(stack.shape, stack.dtype), np.zeros(len(stack))
+        # Stretches do not depend on the number of runs, and so nor does the rounding.
+        for part in blocks(len(y), STRETCH // LARGEST_COMPILED_MATRIX // len(sizes)):
+            losses += network_pass(x[part], y[part], stack, gradients, sizes, self._tanh, share)
+        return (losses, gradients) if weights.ndim > 1 else (float(losses[0]), gradients[0])
 
     def rows_hessian(self, x: Vector, y: Vector, weights: Vector, share: float) -> HessianProduct:
         def product(vector: Vector) -> Vector:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from optsweep_core.datasets.design import Rows
-from optsweep_core.devices.base import Device, Number, Vector
+from optsweep_core.devices.base import Device, Vector
 from optsweep_core.kernels.sparse_products import rows_times, transposed_rows_times
 from optsweep_core.linalg.arrays import Array, blocks
 from optsweep_core.linalg.inverse import Inverse, invert
@@ -18,10 +18,10 @@ from optsweep_core.problems.linear import LinearProblem
 
 def softmax(xp: Any, scores: Vector) -> tuple[Vector, Vector]:
     """Each row's probabilities, and the log of its sum. Each row's scores lose their largest."""
-    scores -= xp.amax(scores, 1)[:, None]
+    scores -= xp.amax(scores, -1)[..., None]
     odds = xp.exp(scores)
-    totals = odds.sum(1)
-    odds /= totals[:, None]
+    totals = odds.sum(-1)
+    odds /= totals[..., None]
     return odds, xp.log(totals)
 
 
@@ -39,11 +39,12 @@ class CrossEntropy:
     quadratic = False
     kernel: Any = "log loss"
 
-    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Number, Vector]:
+    def loss_and_slopes(self, xp: Any, scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
         slopes, log_totals = softmax(xp, scores)
-        own = xp.arange(len(targets), device=scores.device), xp.asarray(targets, dtype=xp.int64)
+        rows = xp.arange(len(targets), device=scores.device)
+        own = ..., rows, xp.asarray(targets, dtype=xp.int64)
         slopes[own] -= 1
-        return (log_totals - scores[own]).sum(), slopes
+        return log_totals - scores[own], slopes
 
     def curvatures(self, xp: Any, scores: Vector, targets: Vector) -> Vector:
         """The diagonal of each row's Hessian."""
@@ -67,18 +68,13 @@ class SoftmaxProblem(LinearProblem):
         super().__init__(CrossEntropy(), device, rows, start, penalty, len(rows.y), intercept)
         self.outputs = n_classes
 
-    def evaluate_rows(self, x: Vector, y: Vector, weights: Vector, share: float) -> Evaluation:
-        loss, slopes = self._loss.loss_and_slopes(self.device.xp, self.scores(x, weights), y)
-        slopes *= share
-        return self.device.widened(loss) * share, self._summed(x, slopes)
-
     def scores(self, x: Vector, weights: Vector) -> Vector:
-        matrix = weights.reshape(-1, self.outputs)
+        matrix = weights.reshape(*weights.shape[:-1], -1, self.outputs)
         return rows_times(x, matrix) if self.is_sparse else x @ matrix
 
     def _summed(self, x: Vector, slopes: Vector) -> Vector:
-        """The gradient in the weights, from each row's in its scores."""
-        return (transposed_rows_times(x, slopes) if self.is_sparse else x.T @ slopes).reshape(-1)
+        summed = transposed_rows_times(x, slopes) if self.is_sparse else x.T @ slopes
+        return summed.reshape(*slopes.shape[:-2], -1)
 
     def accuracy(self, weights: Vector) -> float:
         return float((self.scores(self.x, weights).argmax(1) == self.y).sum()) / len(self.y)
@@ -115,7 +111,7 @@ class ClassByClass(Objective):
 
     def __init__(self, inner: SoftmaxProblem) -> None:
         self._inner, self.device, self.n_samples = inner, inner.device, inner.n_samples
-        self._shape = inner.tensors()[0].shape
+        self._shape, self.stacks = inner.tensors()[0].shape, inner.stacks
         self.start = self._from_inner(inner.start)
 
     def evaluate(self, weights: Vector) -> Evaluation:
@@ -143,5 +139,6 @@ class ClassByClass(Objective):
 def _transposed(vector: Vector, rows: int, columns: int) -> Vector:
     """A copy, in which the matrix that the vector begins with is transposed."""
     turned = vector.copy() if isinstance(vector, np.ndarray) else vector.clone()
-    turned[: rows * columns] = vector[: rows * columns].reshape(rows, columns).T.reshape(-1)
+    runs, size = vector.shape[:-1], rows * columns
+    turned[..., :size] = vector[..., :size].reshape(*runs, rows, columns).mT.reshape(*runs, size)
     return turned

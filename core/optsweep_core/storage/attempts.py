@@ -1,9 +1,21 @@
 """How an attempt goes on and ends. Each write is fenced: it holds only for the latest attempt."""
 
 import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Text, bindparam, cast, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Text,
+    bindparam,
+    cast,
+    func,
+    insert,
+    literal_column,
+    select,
+    update,
+)
 
 from optsweep_core.domain.runs.records import Result, RunState
 from optsweep_core.domain.values import CONTROL
@@ -12,7 +24,7 @@ from optsweep_core.storage.claims import Claim
 from optsweep_core.storage.control import TALLY, tally, tally_values
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.encoding import decode_fields, decode_trace, encode_result, encode_trace
-from optsweep_core.storage.tables import in_state, runs, traces
+from optsweep_core.storage.tables import in_state, running_in, runs, traces
 
 RESULT_NAMES = tuple(Result.model_fields)
 LONGEST_ERROR = 8000
@@ -24,6 +36,18 @@ HELD = (
 )
 CHANGE = update(runs).where(HELD)
 END = CHANGE.values(finished_at=Now())
+DONE = END.values(state=literal_column(f"'{RunState.DONE}'"))
+RENEW = CHANGE.values(lease_until=Now() + bindparam("lease_seconds"))
+HAND_BACK = CHANGE.values(state=RunState.PENDING.value)
+RUNNING = (
+    select(runs.c.id, runs.c.attempt)
+    .where(
+        running_in(bindparam("sweep")),
+        runs.c.ordinal.between(bindparam("first"), bindparam("last")),
+    )
+    .order_by(runs.c.ordinal)
+)
+LOCKED = RUNNING.with_for_update()
 ADD_TRACE = insert(traces)
 EARLIER = (
     select(runs.c.hardware, traces.c.worker, traces.c.threads, cast(traces.c.versions, Text))
@@ -48,6 +72,13 @@ class StoredResult:
     trace: Array
 
 
+class Ending(NamedTuple):
+    claim: Claim
+    record: StoredResult
+    key: bytes | None = None
+    reused: bool = False
+
+
 @dataclass(frozen=True)
 class Recovery:
     run_id: int
@@ -59,21 +90,32 @@ def _fence(claim: Claim) -> dict[str, int]:
     return {"run": claim.run_id, "fence": claim.attempt}
 
 
-def renew(db: Database, claim: Claim, lease_seconds: float) -> None:
-    with db.connect() as connection:
-        connection.execute(CHANGE.values(lease_until=Now() + lease_seconds), _fence(claim))
+def _still_held(
+    db: Database, cursor: Any, claims: Sequence[Claim], statement: Any = RUNNING
+) -> set[int]:
+    """The runs of these claims, which are of one sweep and in its order, that are not lost."""
+    span = {"sweep": claims[0].sweep.id, "first": claims[0].ordinal, "last": claims[-1].ordinal}
+    latest = dict(db.direct.execute(cursor, statement, span).fetchall())
+    return {claim.run_id for claim in claims if latest.get(claim.run_id) == claim.attempt}
 
 
-def is_held(db: Database, claim: Claim) -> bool:
-    """False once the run is cancelled, deleted, past its deadline or given to another."""
-    with db.connect() as connection:
-        return connection.scalar(select(runs.c.id).where(HELD), _fence(claim)) is not None
+def renew(db: Database, claims: Sequence[Claim], lease_seconds: float) -> None:
+    with db.direct.transaction() as cursor:
+        db.direct.execute_many(
+            cursor, RENEW, [_fence(one) | {"lease_seconds": lease_seconds} for one in claims]
+        )
 
 
-def hand_back(db: Database, claim: Claim) -> None:
-    """Return the run to pending, at no charge to it."""
-    with db.connect() as connection:
-        connection.execute(CHANGE, {**_fence(claim), "state": RunState.PENDING.value})
+def is_any_held(db: Database, claims: Sequence[Claim]) -> bool:
+    """False once each run is cancelled, deleted, past its deadline or given to another."""
+    with db.direct.cursor() as cursor:
+        return bool(_still_held(db, cursor, claims))
+
+
+def hand_back(db: Database, claims: Sequence[Claim]) -> None:
+    """Return the runs to pending, at no charge to them."""
+    with db.direct.transaction() as cursor:
+        db.direct.execute_many(cursor, HAND_BACK, list(map(_fence, claims)))
 
 
 def hand_back_all(db: Database, worker_id: str) -> None:
@@ -96,25 +138,40 @@ def find_record(db: Database, key: bytes, hardware: str | None) -> StoredResult 
     )
 
 
-def finish(
-    db: Database, claim: Claim, record: StoredResult, key: bytes | None, *, reused: bool
-) -> bool:
-    """Store the result, unless this attempt has lost the run. A reused one is a full copy."""
-    values = encode_result(record.result)
-    values |= {"state": "done", "hardware": record.hardware, "result_key": key, "reused": reused}
-    trace = encode_trace(record.trace) | {
-        "run_id": claim.run_id,
-        "worker": record.worker,
-        "threads": record.threads,
-        "versions": json.dumps(record.versions),
-        "task_id": record.task_id,
-    }
+def known_keys(db: Database, keys: Collection[bytes]) -> set[bytes]:
+    """Those for which `find_record` may find a result."""
+    query = select(runs.c.result_key).distinct().where(runs.c.result_key.in_(keys))
+    with db.connect() as connection:
+        return set(connection.scalars(query))
+
+
+def finish(db: Database, endings: Sequence[Ending]) -> int:
+    """Store these results in one transaction, and count those whose attempts still held their runs.
+
+    A reused one is a full copy.
+    """
+    rows, versions = [], json.dumps(endings[0].record.versions)
+    for claim, record, key, reused in endings:
+        values = encode_result(record.result)
+        values.update(_fence(claim), hardware=record.hardware, result_key=key, reused=reused)
+        trace = encode_trace(record.trace) | {
+            "run_id": claim.run_id,
+            "worker": record.worker,
+            "threads": record.threads,
+            "versions": versions
+            if record.versions is endings[0].record.versions
+            else json.dumps(record.versions),
+            "task_id": record.task_id,
+        }
+        rows.append((values, trace))
     with db.direct.transaction() as cursor:
-        if not db.direct.execute(cursor, END, _fence(claim) | values).rowcount:
-            return False
-        db.direct.execute(cursor, ADD_TRACE, trace)
-        db.direct.execute(cursor, TALLY, tally_values(claim.sweep.id, done=1, reused=int(reused)))
-    return True
+        held = _still_held(db, cursor, [ending.claim for ending in endings], LOCKED)
+        if rows := [row for row in rows if row[0]["run"] in held]:
+            db.direct.execute_many(cursor, DONE, [values for values, _ in rows])
+            db.direct.execute_many(cursor, ADD_TRACE, [trace for _, trace in rows])
+            counts = {"done": len(rows), "reused": sum(values["reused"] for values, _ in rows)}
+            db.direct.execute(cursor, TALLY, tally_values(endings[0].claim.sweep.id, **counts))
+    return len(rows)
 
 
 def fail(db: Database, claim: Claim, error: str) -> None:
@@ -150,17 +207,27 @@ def _recover(db: Database, lost: ColumnElement[bool], attempts: int, cause: str)
 def _take_away(
     db: Database, lost: ColumnElement[bool], attempts: int, error: str
 ) -> list[Recovery]:
-    query = select(runs.c.id, runs.c.sweep_id, runs.c.attempt, runs.c.strikes)
+    query = select(*runs.c["id", "sweep_id", "attempt", "strikes", "worker_id"])
     with db.connect() as connection:
         found = connection.execute(query.where(in_state(RunState.RUNNING), lost)).all()
-    recovered = []
-    for run in found:
-        last = run.strikes + 1 >= attempts
-        failed = END.values(state=RunState.FAILED, error=error)
-        change = failed if last else CHANGE.values(state=RunState.PENDING)
-        values = {"run": run.id, "fence": run.attempt, "strikes": run.strikes + 1}
+    recovered: list[Recovery] = []
+    for worker_id in dict.fromkeys(run.worker_id for run in found):
+        own = query.where(in_state(RunState.RUNNING), runs.c.worker_id == worker_id)
         with db.transaction() as connection:
-            if connection.execute(change.where(lost), values).rowcount:
+            held = connection.execute(
+                own.add_columns(lost.label("lost")).order_by(runs.c.id).with_for_update()
+            ).all()
+            if not any(run.lost for run in held):
+                continue
+            # A cohort's end says nothing against any one of its runs. Each is now tried alone.
+            strike = int(len(held) == 1)
+            for run in held:
+                last = strike and run.strikes + 1 >= attempts
+                failed = END.values(state=RunState.FAILED, error=error)
+                change = failed if last else CHANGE.values(state=RunState.PENDING)
+                connection.execute(
+                    change, {"run": run.id, "fence": run.attempt, "strikes": run.strikes + strike}
+                )
                 if last:
                     tally(connection, run.sweep_id, failed=1)
                 recovered.append(Recovery(run.id, run.sweep_id, error if last else None))

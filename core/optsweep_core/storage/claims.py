@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, literal_column, select, update
 
@@ -47,6 +47,7 @@ class Claim:
     attempt: int
     ordinal: int
     problem_end: int
+    lane: int
     sweep: Assignment
     factors: Factors
 
@@ -64,6 +65,21 @@ class Claim:
         return picked(RunInput, self.sweep.controls, factors=self.factors, dataset_digest=digest)
 
 
+class Terms(NamedTuple):
+    """Who claims, for how long until the lease must be renewed, and for how long at most."""
+
+    worker: str
+    lease_seconds: float
+    run_seconds: float
+
+
+LEASED = {
+    "state": RunState.RUNNING.value,
+    "attempt": runs.c.attempt + 1,
+    "worker_id": bindparam("worker"),
+    "lease_until": Now() + bindparam("lease_seconds"),
+    "deadline": Now() + bindparam("run_seconds"),
+}
 ACTIVE = select(sweeps.c.id, sweeps.c.code_version, sweeps.c.total).where(IS_ACTIVE)
 THIS_SWEEP = runs.c.sweep_id == bindparam("sweep")
 PENDING = (
@@ -120,13 +136,7 @@ def _claim_statement() -> Any:
     return (
         update(runs)
         .where(runs.c.id == select(chosen).scalar_subquery())
-        .values(
-            state=RunState.RUNNING.value,
-            attempt=runs.c.attempt + 1,
-            worker_id=bindparam("worker"),
-            lease_until=Now() + bindparam("lease_seconds"),
-            deadline=Now() + bindparam("run_seconds"),
-        )
+        .values(LEASED)
         .returning(*runs.c["id", "attempt", "ordinal", "problem_end"], *runs.c[FACTOR_NAMES])
     )
 
@@ -135,14 +145,7 @@ CLAIM = _claim_statement()
 
 
 def claim(
-    db: Database,
-    sweep: Assignment,
-    lane: int,
-    *,
-    after: Claim | None,
-    worker_id: str,
-    lease_seconds: float,
-    run_seconds: float,
+    db: Database, sweep: Assignment, lane: int, terms: Terms, *, after: Claim | None
 ) -> Claim | None:
     """Take a pending run of this lane. `after` is this slot's last claim in the sweep."""
     parameters = {
@@ -150,9 +153,7 @@ def claim(
         "in_lane": lane,
         "start": 0 if after is None else after.ordinal + 1,
         "stop": 0 if after is None else after.problem_end,
-        "worker": worker_id,
-        "lease_seconds": lease_seconds,
-        "run_seconds": run_seconds,
+        **terms._asdict(),
     }
     # A claim that a power cut undoes has lost nothing.
     with db.direct.cursor(durable=False) as cursor:
@@ -161,7 +162,7 @@ def claim(
         return None
     run_id, attempt, ordinal, problem_end, *values = rows[0]
     factors = Factors.model_validate(decode_fields(dict(zip(FACTOR_NAMES, values, strict=True))))
-    return Claim(run_id, attempt, ordinal, problem_end, sweep, factors)
+    return Claim(run_id, attempt, ordinal, problem_end, lane, sweep, factors)
 
 
 def count_pending(connection: Connection, sweep_id: int, lane: int, most: int = 1) -> int:

@@ -7,7 +7,7 @@ Values pass unconverted: JSON as text, and on SQLite, truth values as numbers.
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,13 +49,24 @@ class Direct:
             yield cursor
             cursor.execute("COMMIT")
 
+    def execute_many(
+        self, cursor: Any, statement: ClauseElement, rows: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """Within a transaction, which already holds SQLite's lock."""
+        sql, constants = self._compile(statement, rows[0])
+        cursor.executemany(sql, [constants | row for row in rows] if constants else rows)
+
     def execute(self, cursor: Any, statement: ClauseElement, values: Mapping[str, Any]) -> Any:
+        sql, constants = self._compile(statement, values)
+        return self._send(cursor, sql, {**constants, **values})
+
+    def _compile(self, statement: ClauseElement, values: Mapping[str, Any]) -> tuple[str, Any]:
         """A statement must be a constant, and be given the same names every time."""
         if statement not in self._compiled:
             compiled = statement.compile(self.engine, column_keys=list(values))
-            self._compiled[statement] = str(compiled), dict(compiled.params)
-        sql, constants = self._compiled[statement]
-        return self._send(cursor, sql, {**constants, **values})
+            constants = {k: v for k, v in compiled.params.items() if k not in values}
+            self._compiled[statement] = str(compiled), constants
+        return self._compiled[statement]
 
     def _send(self, cursor: Any, *arguments: Any) -> Any:
         pause, deadline = FIRST_PAUSE, time.monotonic() + self._busy_seconds

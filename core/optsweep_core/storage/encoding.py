@@ -15,9 +15,9 @@ JSON_FIELDS = ("optimizer_options", "model_options", "metrics")
 
 
 def encode_result(result: Result) -> dict[str, Any]:
-    values = null_unless_finite(result.model_dump(mode="json"))
-    metrics = null_unless_finite(result.metrics)
-    return values | {"metrics": json.dumps(metrics) if metrics else None}
+    values, metrics = null_unless_finite(vars(result)), result.metrics
+    values["metrics"] = json.dumps(null_unless_finite(metrics)) if metrics else None
+    return values
 
 
 def decode_fields(row: Mapping[Any, Any]) -> dict[str, Any]:

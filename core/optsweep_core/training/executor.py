@@ -1,4 +1,4 @@
-"""Executes runs, one at a time, with no database and no queue."""
+"""Executes runs, alone or in cohorts, with no database and no queue."""
 
 __lazy_modules__ = ["optsweep_core.devices.cuda"]  # It loads torch.
 
@@ -6,7 +6,8 @@ import operator
 import os
 import platform
 import traceback
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -24,10 +25,9 @@ from optsweep_core.devices.cpu import CPU
 from optsweep_core.devices.cuda import Gpu
 from optsweep_core.domain.components import ComponentInfo, ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid, shown
-from optsweep_core.domain.runs.records import Result, RunInput
+from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
 from optsweep_core.interrupts import Stopped, stoppable
-from optsweep_core.linalg.arrays import Array
 from optsweep_core.models import MODELS
 from optsweep_core.models.base import Model
 from optsweep_core.models.from_function import FunctionModel
@@ -37,11 +37,22 @@ from optsweep_core.planning.memory import TableShape, run_bytes
 from optsweep_core.plugins.failures import model_failure
 from optsweep_core.plugins.loading import load_plugins
 from optsweep_core.training.caches import ProblemCaches
+from optsweep_core.training.cohorts.loop import Cohort
+from optsweep_core.training.cohorts.pricing import price
+from optsweep_core.training.cohorts.sharing import CannotShare, cohort_key, may_share
+from optsweep_core.training.cohorts.sizing import Room, room_for
+from optsweep_core.training.results import Done
 from optsweep_core.training.run import OptimizerClass, run
 from optsweep_core.training.warm_up import warm_up
 
 LIBRARIES = ("torch", "numpy", "scipy", "numba")
+MOST_ROOMS = 10_000
+# These change a problem's numbers, but not what its runs cost.
+DRAWN_BY = ("seed", "condition_number", "largest_eigenvalue", "noise", "spectrum", "init_scale")
+ShouldStop = Callable[[], bool] | None
+PluginKeys = Collection[str] | None
 _problem_of = operator.attrgetter(*PROBLEM_FACTORS)
+_size_of = operator.attrgetter(*(name for name in PROBLEM_FACTORS if name not in DRAWN_BY))
 
 
 class DeviceLost(Exception):
@@ -79,25 +90,88 @@ class Executor:
         self._caches = ProblemCaches(min(memory_bytes, self.memory_bytes))
         self._table_shapes: dict[str | None, TableShape] = {}
         self._last_problem: Hashable = None
+        self._rooms: dict[Hashable, Room | None] = {}
 
     def execute(
-        self,
-        given: RunInput,
-        should_stop: Callable[[], bool] | None = None,
-        plugin_keys: Collection[str] | None = None,
-    ) -> tuple[Result, Array]:
-        """The result, and the trace as a structured array. Raises `Stopped` if it is asked to.
+        self, given: RunInput, should_stop: ShouldStop = None, plugin_keys: PluginKeys = None
+    ) -> Done:
+        """One run alone. Raises `Stopped` if it is asked to.
 
         A plug-in may share a name with what is built in. `plugin_keys` says which the run means.
         """
+        kind, model = self._classes(given, plugin_keys)
+        with self._guarded(model, should_stop):
+            return run(given, kind, self._ready(given, kind, model))
+
+    def may_share(self, given: RunInput, plugin_keys: PluginKeys = None) -> bool:
+        """A quick answer. Only `room_for` is sure."""
+        kind, _ = self._classes(given, plugin_keys)
+        return may_share(given, kind) and self._rooms.get(_room_key(given, kind), True) is not None
+
+    def room_for(
+        self, given: RunInput, should_stop: ShouldStop = None, plugin_keys: PluginKeys = None
+    ) -> Room | None:
+        """How many runs like this one can step together, or None if it should run alone."""
+        kind, model = self._classes(given, plugin_keys)
+        if may_share(given, kind) and (key := _room_key(given, kind)) not in self._rooms:
+            if len(self._rooms) > MOST_ROOMS:
+                self._rooms.clear()
+            with self._guarded(model, should_stop):
+                self._rooms[key] = self._measure_room(given, kind, model)
+        return self._rooms[_room_key(given, kind)] if may_share(given, kind) else None
+
+    def execute_together(
+        self,
+        runs: Sequence[RunInput],
+        should_stop: ShouldStop = None,
+        plugin_keys: PluginKeys = None,
+    ) -> list[Done]:
+        """Runs on one problem that have one `cohort_key`, and for which there is `room_for`.
+
+        An error says nothing of any one of them, so each should then be tried alone.
+        """
+        kind, model = self._classes(runs[0], plugin_keys)
+        if (room := self.room_for(runs[0], should_stop, plugin_keys)) is None:
+            raise CannotShare("Such runs go alone")
+        try:
+            with self._guarded(model, should_stop):
+                instance = self._open(runs[0], model, kind)
+                return Cohort(runs, kind, instance, room.price.pass_seconds).train()
+        except CannotShare:
+            self._rooms[_room_key(runs[0], kind)] = None
+            raise
+
+    def _measure_room(
+        self, given: RunInput, kind: OptimizerClass, model: type[Model]
+    ) -> Room | None:
+        instance = self._ready(given, kind, model)
+        try:
+            found = price(given, kind, instance)
+        except (Stopped, MemoryError):
+            raise
+        except Exception:
+            if not (kind.info.plugin or model.runs_users_code):
+                raise
+            # Either vmap cannot follow the model, or the run will meet this error again by itself.
+            return None
+        shape = self._table_shapes.get(given.dataset_digest)
+        spare = self.memory_bytes - run_bytes(given.factors, model, kind, shape)
+        return found and room_for(given, kind, instance, found, spare // 2)
+
+    def _classes(
+        self, given: RunInput, plugin_keys: PluginKeys
+    ) -> tuple[OptimizerClass, type[Model]]:
         factors, kinds = given.factors, self._plugin_kinds
         plugins = kinds if plugin_keys is None else {key: kinds[key] for key in plugin_keys}
         kind = _find(plugins, OptimizerInfo, OPTIMIZERS, factors.optimizer_name)
-        model = _find(plugins, ModelInfo, MODELS, factors.model_name)
+        return kind, _find(plugins, ModelInfo, MODELS, factors.model_name)
+
+    @contextmanager
+    def _guarded(self, model: type[Model], should_stop: ShouldStop) -> Iterator[None]:
         try:
             with np.errstate(all="ignore"), stoppable(should_stop):
-                return self._execute(given, kind, model)
-        except Stopped:
+                yield
+        except (Stopped, CannotShare):
             raise
         except (Exception, SystemExit) as error:
             if isinstance(error, Exception) and self.device.is_lost(error):
@@ -118,12 +192,10 @@ class Executor:
                 raise RuntimeError("The optimizer tried to end the process") from error
             raise
 
-    def _execute(
-        self, given: RunInput, kind: OptimizerClass, model: type[Model]
-    ) -> tuple[Result, Array]:
+    def _ready(self, given: RunInput, kind: OptimizerClass, model: type[Model]) -> Instance:
         instance = self._open(given, model, kind)
         warm_up(given.factors, kind, instance)
-        return run(given, kind, instance)
+        return instance
 
     def _open(self, given: RunInput, model: type[Model], kind: OptimizerClass) -> Instance:
         factors, digest, table = given.factors, given.dataset_digest, None
@@ -141,6 +213,16 @@ class Executor:
             self._last_problem = problem
             self.device.release()
         return instance
+
+
+def _room_key(given: RunInput, kind: OptimizerClass) -> Hashable:
+    return (
+        kind,
+        given.dataset_digest,
+        given.record_every,
+        _size_of(given.factors),
+        cohort_key(given),
+    )
 
 
 def _find(

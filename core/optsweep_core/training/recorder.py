@@ -19,8 +19,11 @@ class Recorder:
         self.values: dict[float, dict[str, float]] = {}
         """The metrics, by the step at which they were taken."""
 
+    def is_due(self, step: float) -> bool:
+        return self.every < 1 or not step % self.every
+
     def visit(self, step: float, point: Vector, ending: StopReason | None) -> None:
-        if not self._scorers or (self.every >= 1 and step % self.every and ending is None):
+        if not self._scorers or not (ending or self.is_due(step)):
             return
         overflowed = ending is StopReason.NON_FINITE
         # Even a start that overflows is scored, since that is how the metrics' names are learned.

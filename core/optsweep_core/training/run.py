@@ -6,10 +6,9 @@ from typing import Any
 from optsweep_core.devices.cpu import CPU
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.runs.outcomes import OutcomeRule
-from optsweep_core.domain.runs.records import Result, RunInput, SecondsBasis, null_unless_finite
+from optsweep_core.domain.runs.records import RunInput, SecondsBasis
 from optsweep_core.domain.specs.factors import Factors
 from optsweep_core.domain.specs.grid import most_steps
-from optsweep_core.linalg.arrays import Array
 from optsweep_core.metrics import METRICS
 from optsweep_core.models.base import Scorer
 from optsweep_core.models.instance import Instance
@@ -25,28 +24,18 @@ from optsweep_core.training.budget import Budget
 from optsweep_core.training.loop import train
 from optsweep_core.training.projection import project
 from optsweep_core.training.recorder import Recorder
-from optsweep_core.training.results import measures, trace_of
+from optsweep_core.training.results import Done, Judge
 
 OptimizerClass = type[Optimizer[Any]]
 
 
-def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Result, Array]:
-    """The result, and the trace as a structured array."""
-    factors, model, reference = given.factors, instance.model, instance.reference
+def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> Done:
+    factors = given.factors
     settings, rate, fields = resolve(factors, kind, instance)
-    reduced = is_reduced(factors.engine, factors.dtype, model, settings.batch_size)
-    reduced = reduced and not instance.data.sparse
-    oracle = open_oracle(kind, instance, reduced=reduced)
+    oracle = open_oracle(kind, instance, reduced=fields["effective_engine"] == "reduced")
     problem, optimizer = oracle.problem, kind(oracle, settings)
     state = optimizer.start(problem.first_weights(), rate)
-
-    rule_from = partial(
-        OutcomeRule,
-        optimal_loss=reference.optimum and reference.optimum.loss,
-        baseline_loss=reference.baseline_loss,
-        tolerance=given.tolerance,
-        dtype=factors.dtype,
-    )
+    judge = judge_of(given, instance, problem)
     recorder = open_recorder(given, instance, optimizer, state)
     schedule = schedule_of(settings.recipe, rate, optimizer.total_updates())
     budget = Budget(optimizer, state, factors.passes) if factors.passes else None
@@ -56,38 +45,29 @@ def run(given: RunInput, kind: OptimizerClass, instance: Instance) -> tuple[Resu
         budget.pacing(schedule) if budget else schedule,
         factors.steps,
         budget=budget,
-        stop_by=rule_from if given.stop_at_tolerance else None,
+        stop_by=judge.rule_from if given.stop_at_tolerance else None,
         recorder=recorder,
     )
+    fields |= {"gradient_evaluations": oracle.evaluations, "state_bytes": state.held_bytes()}
+    return judge.conclude(history, [fields], [recorder])[0]
 
-    rule = rule_from(history.losses[0])
-    fields["note"] = model.note(reference, history.losses[-1])
-    if reference.optimum is not None and reference.optimum.weights is not None:
-        error = problem.as_weights(history.weights) - reference.optimum.weights
-        fields["parameter_error"] = CPU.norm(error)
-    fields |= measures(history, rule, fields["predicted_stable"])
-    result = Result(
-        gradient_evaluations=oracle.evaluations,
-        state_bytes=state.size_in_bytes() + getattr(state.average, "nbytes", 0),
-        seconds_basis=SecondsBasis.PROJECTED if reduced else SecondsBasis.MEASURED,
-        effective_engine="reduced" if reduced else "rows",
-        effective_intercept=None
-        if model.runs_users_code
-        else factors.has_intercept or model.has_biases,
-        metrics=null_unless_finite(recorder.last() if recorder else {}),
-        **null_unless_finite(fields),
+
+def judge_of(given: RunInput, instance: Instance, problem: Objective) -> Judge:
+    reference = instance.reference
+    rule_from = partial(
+        OutcomeRule,
+        optimal_loss=reference.optimum and reference.optimum.loss,
+        baseline_loss=reference.baseline_loss,
+        tolerance=given.tolerance,
+        dtype=given.factors.dtype,
     )
-    return result, trace_of(history, rule, recorder)
+    return Judge(instance, problem, rule_from)
 
 
 def open_recorder(
     given: RunInput, instance: Instance, optimizer: Optimizer[Any], state: State
 ) -> Recorder | None:
-    problem, device, settings = (
-        optimizer.oracle.problem,
-        instance.options.device,
-        optimizer.settings,
-    )
+    problem, device = optimizer.oracle.problem, instance.options.device
     scorers: list[Scorer] = []
     if held_out := instance.scorer:
         # An optimizer that keeps to the host has its points there.
@@ -96,26 +76,31 @@ def open_recorder(
     scorers += [METRICS[name](instance, optimizer, state).score for name in given.record]
     if not (scorers or given.record_every):
         return None
+    return Recorder(
+        scorers, recorded_steps(type(optimizer), optimizer.settings), given.record_every
+    )
+
+
+def recorded_steps(kind: OptimizerClass, settings: RunSettings) -> float:
+    """About how many steps the run will take."""
     passes = settings.passes
-    steps = passes / optimizer.passes_per_step(settings.options) if passes else settings.steps
-    return Recorder(scorers, steps, given.record_every)
+    return passes / kind.passes_per_step(settings.options) if passes else settings.steps
+
+
+def open_problem(kind: OptimizerClass, instance: Instance, *, reduced: bool) -> Objective:
+    """The cheapest form of the problem that this optimizer can be given."""
+    problem = (
+        instance.reduced(any_coordinates=kind.rotation_invariant) if reduced else instance.on_rows
+    )
+    if kind.treats_tensors_apart:
+        problem = problem.in_torch_order()
+    return ProblemOnHost(problem) if kind.keeps_to_host and problem.device is not CPU else problem
 
 
 def open_oracle(kind: OptimizerClass, instance: Instance, *, reduced: bool) -> Oracle:
-    """On the cheapest form of the problem that this optimizer can be given."""
-    device, projected = instance.options.device, None
-    problem: Objective
-    if reduced:
-        problem = instance.reduced(any_coordinates=kind.rotation_invariant)
-        width = len(problem.start)
-        projected = project(device, problem.n_samples, width, hessian=kind.uses_hessian)
-    else:
-        problem = instance.on_rows
-    if kind.treats_tensors_apart:
-        problem = problem.in_torch_order()
-    if kind.keeps_to_host and device is not CPU:
-        problem = ProblemOnHost(problem)
-    return Oracle(problem, projected)
+    problem = open_problem(kind, instance, reduced=reduced)
+    shape = instance.options.device, problem.n_samples, len(problem.start)
+    return Oracle(problem, project(*shape, hessian=kind.uses_hessian) if reduced else None)
 
 
 def resolve(
@@ -155,6 +140,12 @@ def resolve(
     fields["effective_lr"] = rate if kind.info.takes_rate else None
     fields["effective_beta"], fields["stability_limit"] = beta, limit
     fields["predicted_stable"] = None if limit is None else rate < limit
+    model = instance.model
+    reduced = is_reduced(factors.engine, factors.dtype, model, size) and not instance.data.sparse
+    fields["effective_engine"] = "reduced" if reduced else "rows"
+    fields["seconds_basis"] = SecondsBasis.PROJECTED if reduced else SecondsBasis.MEASURED
+    if not model.runs_users_code:
+        fields["effective_intercept"] = factors.has_intercept or model.has_biases
     settings = RunSettings(
         options, beta, size, most_steps(factors), factors.seed, recipe, factors.passes
     )

@@ -25,15 +25,17 @@ LAST_WORD_SECONDS = 2.0
 
 @dataclass
 class Attempt:
-    claim: Claim
+    claims: list[Claim]
+    """In their sweep's order. There are several once a cohort has joined the first."""
     checked_at: float = field(default_factory=time.monotonic)
     renewed_at: float = field(default_factory=time.monotonic)
     lost_at: float | None = None
 
     @property
     def ids(self) -> dict[str, int]:
-        claim = self.claim
-        return {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
+        claim = self.claims[0]
+        ids = {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
+        return ids | {"runs": len(self.claims)} if self.claims[1:] else ids
 
 
 class Keeper:
@@ -91,11 +93,11 @@ class Keeper:
 
     def _hold(self, attempt: Attempt, now: float) -> None:
         if now - attempt.renewed_at > self._lease / 3:
-            attempts.renew(self._db, attempt.claim, self._lease)
+            attempts.renew(self._db, attempt.claims, self._lease)
             attempt.renewed_at = now
         if now - attempt.checked_at > CHECK_SECONDS:
             attempt.checked_at = now
-            if not attempts.is_held(self._db, attempt.claim):
+            if not attempts.is_any_held(self._db, attempt.claims):
                 attempt.lost_at = time.monotonic()
 
     def _guard(self) -> None:
@@ -113,8 +115,8 @@ class Keeper:
     def _exit(self, reason: str, attempt: Attempt | None, error: str | None = None) -> NoReturn:
         def last_word() -> None:
             with suppress(*OUTAGE):
-                if attempt and error:
-                    attempts.fail(self._db, attempt.claim, error)
+                if attempt and error and not attempt.claims[1:]:
+                    attempts.fail(self._db, attempt.claims[0], error)
                     log.warning("run failed", error=error, **attempt.ids)
                 self.stop()  # Any sooner, and the run might be handed back before it has failed.
                 attempts.hand_back_all(self._db, self._worker_id)

@@ -23,7 +23,8 @@ class _Candidate:
 
 class Picker:
     def __init__(self, db: Database, settings: Settings, worker_id: str, offer: Offer) -> None:
-        self._db, self._settings, self._worker_id, self._offer = db, settings, worker_id, offer
+        self._db, self._offer = db, offer
+        self.terms = claims.Terms(worker_id, settings.lease_seconds, settings.max_run_seconds)
         self._share = FairShare()
         self._candidates: dict[int, _Candidate] = {}
         self._stale_at = 0.0
@@ -34,6 +35,11 @@ class Picker:
             return claim
         self._list_sweeps()
         return self._claim_in_turn()
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether several sweeps have runs for this slot."""
+        return sum(bool(one.lanes) for one in self._candidates.values()) > 1
 
     def charge(self, claim: Claim, seconds: float) -> None:
         self._share.charge(claim.sweep.owner, claim.sweep.id, seconds)
@@ -61,13 +67,7 @@ class Picker:
         for turn in sorted(candidates, key=lambda c: self._share.rank(c.sweep.owner, c.sweep.id)):
             while turn.lanes:
                 claim = claims.claim(
-                    self._db,
-                    turn.sweep,
-                    turn.lanes[0],
-                    after=turn.last_claim,
-                    worker_id=self._worker_id,
-                    lease_seconds=self._settings.lease_seconds,
-                    run_seconds=self._settings.max_run_seconds,
+                    self._db, turn.sweep, turn.lanes[0], self.terms, after=turn.last_claim
                 )
                 if claim:
                     turn.last_claim = claim

@@ -1,17 +1,16 @@
-"""A slot claims, executes and finishes one run at a time, under Celery or the local pool."""
+"""A slot claims, executes and finishes a run or a cohort at a time, under Celery or locally."""
 
 import os
 import socket
 import time
 import traceback
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import structlog
 
 from optsweep_core.domain.errors import Conflict, UserError
-from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.runs.scheduling import Offer, device_kind
 from optsweep_core.interrupts import Stopped
 from optsweep_core.plugins.loading import installed_plugins
@@ -20,14 +19,15 @@ from optsweep_core.storage import attempts, datasets, workers
 from optsweep_core.storage.attempts import StoredResult
 from optsweep_core.storage.claims import Claim
 from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.training.cohorts.sharing import CannotShare
 from optsweep_core.training.executor import DeviceLost, Executor
-from optsweep_core.training.reuse import result_key
 from optsweep_core.version import code_version
 from optsweep_migrations import schema
 from optsweep_worker.recovery.children import slot_id
 from optsweep_worker.slots.keeper import Attempt, Keeper
 from optsweep_worker.slots.picker import Picker
 from optsweep_worker.slots.plugin_watch import PluginWatch
+from optsweep_worker.slots.turn import Turn
 
 log = structlog.get_logger()
 
@@ -104,19 +104,20 @@ class Slot:
             return False
 
         began = time.monotonic()
-        self._keeper.attempt = attempt = Attempt(claim)
-        ids = attempt.ids
+        self._keeper.attempt = attempt = Attempt([claim])
         try:
-            log.info(self._attempt(claim, task_id), **ids)
+            log.info(self._turn(attempt, task_id).take(), **attempt.ids)
         except Stopped:
             with suppress(*OUTAGE):
-                attempts.hand_back(self._db, claim)
-            log.info("run stopped", **ids)
+                attempts.hand_back(self._db, attempt.claims)
+            log.info("run stopped", **attempt.ids)
+        except OUTAGE as error:
+            # More runs may have been claimed than the lost reply could tell of.
+            self._claim_in_doubt = True
+            log.warning("database unreachable", error=str(error).splitlines()[0])
         except (Exception, SystemExit) as error:
-            reason = str(error) if isinstance(error, UserError) else traceback.format_exc()
             with suppress(Stopped):
-                self._persist(lambda: attempts.fail(self._db, claim, reason))
-            log.warning("run failed", error=reason, **ids)
+                self._give_up(attempt, error)
             if isinstance(error, DeviceLost):
                 self.stop()
         finally:
@@ -133,45 +134,40 @@ class Slot:
         self._claim_in_doubt = False
         return claim
 
-    def _attempt(self, claim: Claim, task_id: str | None) -> str:
-        loaded = self._executor.plugin_versions
+    def _give_up(self, attempt: Attempt, error: BaseException) -> None:
+        reason = (
+            str(error) if isinstance(error, UserError | CannotShare) else traceback.format_exc()
+        )
+        if attempt.claims[1:]:
+            self._persist(lambda: attempts.hand_back(self._db, attempt.claims))
+            log.warning("cohort broken up: its runs will go alone", error=reason, **attempt.ids)
+        else:
+            self._persist(lambda: attempts.fail(self._db, attempt.claims[0], reason))
+            log.warning("run failed", error=reason, **attempt.ids)
+
+    def _turn(self, attempt: Attempt, task_id: str | None) -> Turn:
+        (claim,), executor = attempt.claims, self._executor
+        loaded = executor.plugin_versions
         used = {role: key for role, key in claim.plugin_keys.items() if key in loaded}
         if used and self._plugins.is_stale(claim):
             log.warning("plug-in changed: a new process will load it", worker_id=self.id)
             self.stop()
             raise Stopped
-        db, executor, controls = self._db, self._executor, claim.sweep.controls
         versions = executor.versions | {"optsweep": self._offer.code_version}
         versions |= {role: loaded[key] for role, key in used.items()}
-        in_doubt = not self._never_reused.isdisjoint(used.values())
-        given = claim.run_input
-        key = None if in_doubt else result_key(given, versions)
-
-        earlier = None
-        if key and controls.reuse:
-            earlier = self._persist(lambda: attempts.find_record(db, key, controls.hardware))
-        record = earlier or self._compute(given, used.values(), versions, task_id)
-        reused = earlier is not None
-        if not self._persist(lambda: attempts.finish(db, claim, record, key, reused=reused)):
-            return "result discarded: the run is no longer ours"
-        return "run reused" if reused else "run done"
-
-    def _compute(
-        self,
-        given: RunInput,
-        plugin_keys: Collection[str],
-        versions: dict[str, str],
-        task_id: str | None,
-    ) -> StoredResult:
-        result, trace = self._executor.execute(given, self._keeper.should_stop, plugin_keys)
-        return StoredResult(
-            result=result,
-            hardware=self._offer.hardware,
-            worker=self.id,
-            threads=self._executor.threads,
-            versions=versions,
-            task_id=task_id,
-            trace=trace,
+        origin = self._offer.hardware, self.id, executor.threads, versions, task_id
+        return Turn(
+            self._db,
+            executor,
+            attempt,
+            self._picker.terms,
+            self._persist,
+            self._keeper.should_stop,
+            list(used.values()),
+            versions,
+            may_reuse=self._never_reused.isdisjoint(used.values()),
+            is_contested=self._picker.has_rivals,
+            stored=lambda done: StoredResult(done[0], *origin, done[1]),
         )
 
     def _persist[T](self, call: Callable[[], T]) -> T:

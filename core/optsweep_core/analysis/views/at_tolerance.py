@@ -75,8 +75,8 @@ def _judge(
         losses[0], run["optimal_loss"], run["baseline_loss"], tolerance, run["dtype"]
     )
     earlier = losses[trace["step"].searchsorted(before_last_fifth(run["steps_taken"]))]
-    outcome = rule.outcome(losses[-1], trace["gradient_norm"][-1], earlier, run["predicted_stable"])
-    reached = rule.reached(losses)
+    reached, norm = rule.reached(losses), trace["gradient_norm"][-1]
+    outcome = rule.outcome(losses[-1], norm, earlier, run["predicted_stable"], reached[-1])
     if outcome is Outcome.DIVERGED or not reached.any():
         return outcome.value, None, None
     first = reached.argmax()

@@ -56,12 +56,18 @@ class OutcomeRule:
         return loss <= self.tolerance * min(self.initial_loss, self.baseline_loss)
 
     def outcome(
-        self, loss: float, gradient_norm: float, earlier_loss: float, stable: bool | None
+        self,
+        loss: float,
+        gradient_norm: float,
+        earlier_loss: float,
+        stable: bool | None,
+        reached: bool,
     ) -> Outcome:
-        """The verdict on a final point. `earlier_loss` is from before the last fifth of the run."""
+        """The verdict on a final point. `earlier_loss` is from before the last fifth of the run,
+        and `reached` is whether `loss` meets the tolerance."""
         if not (math.isfinite(loss) and math.isfinite(gradient_norm)):
             return Outcome.DIVERGED
-        if self.reached(loss):
+        if reached:
             return Outcome.CONVERGED
         if loss > self.ceiling:
             return Outcome.TRANSIENT if stable else Outcome.DIVERGED

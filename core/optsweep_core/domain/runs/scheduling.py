@@ -1,5 +1,6 @@
 """What a run needs of a worker, and whose turn it is."""
 
+import math
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -57,6 +58,17 @@ def why_unserved(
     if closest := min(gaps, key=len):
         return f"No live worker can serve some runs: they need {' and '.join(closest)}."
     return None
+
+
+def even_share(unfinished: int, running: int, slots: int, worthwhile: int) -> int:
+    """How many runs a slot should take at once, with one of the `running` already its own.
+
+    It leaves the other slots as much as it takes. Toward a sweep's end the shares shrink, but not
+    below what is `worthwhile`, unless a slot would then have nothing.
+    """
+    slots = max(slots, 1)
+    waiting = unfinished - running + 1
+    return max(math.ceil(waiting / slots), min(worthwhile, math.ceil(unfinished / slots)))
 
 
 @dataclass

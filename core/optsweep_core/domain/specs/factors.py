@@ -186,6 +186,10 @@ BUDGET_FACTORS = ("steps", "passes")
 RECIPE_FACTORS = ("lr_schedule", "warmup", "clip_norm", "averaging", "ema_decay")
 # An optimizer's entry in a spec may set these for itself alone.
 STEP_FACTORS = ("lr", "lr_scale", "steps", "batch_size", "passes", *RECIPE_FACTORS)
+# Runs that have these in common make their updates at the same moments, and in the same way.
+PACE_FACTORS = ("optimizer_name", "batch_size", *BUDGET_FACTORS, *RECIPE_FACTORS)
+# What is then left, for runs on one problem to differ in.
+OWN_FACTORS = ("optimizer", *RATE_FACTORS, "optimizer_options")
 # These are null in runs where they have no meaning, which does not make them vary.
 SOMETIMES_ABSENT = (*NETWORK_FACTORS, "ema_decay")
 PROBLEM_FACTORS = tuple(name for name in FACTORS if name not in ("optimizer", *STEP_FACTORS))

@@ -11,5 +11,8 @@ def clip(evaluation: Evaluation, longest: float, device: Device) -> Evaluation:
     """In place. On a GPU the factor stays a tensor, so that the host need not wait for it."""
     gradient = evaluation[1]
     factor = longest / (device.norm(gradient) + NORM_FLOOR)
-    gradient *= min(factor, 1.0) if isinstance(factor, float) else factor.clamp(max=1.0)
+    if isinstance(factor, float):
+        gradient *= min(factor, 1.0)
+    else:
+        device.scale(gradient, factor.clip(max=1.0)[..., None])
     return evaluation

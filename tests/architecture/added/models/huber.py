@@ -18,7 +18,7 @@ class Huber(LinearModel):
     def loss_and_slopes(self, xp, scores, targets):
         errors = scores - targets
         root = xp.sqrt(1 + (errors / self.delta) ** 2)
-        return self.delta**2 * (root - 1).sum(), errors / root
+        return self.delta**2 * (root - 1), errors / root
 
     def curvatures(self, xp, scores, targets):
         return (1 + ((scores - targets) / self.delta) ** 2) ** -1.5
