@@ -1,9 +1,11 @@
-"""The reduced engine's projected seconds against those that the rows engine measures."""
+"""The projected seconds of the reduced engine and of cohorts, against those that the rows engine measures."""
 
 import math
+import statistics
 
 from benchmarks.report import figure
 from benchmarks.training import execute, factors_of, worker
+from optsweep_core.domain.runs.records import RunInput
 
 CASES = [
     (3_000_000, 3, "sgd", 50),
@@ -17,10 +19,63 @@ CASES = [
     (300, 3_000, "nesterov", 1_000),
     (3_000, 30, "sgd", 10_000),
 ]
+COHORTS = [
+    {
+        "model": "logistic",
+        "n_samples": 50_000,
+        "n_features": 100,
+        "optimizer": "adam",
+        "steps": 100,
+    },
+    {
+        "model": "logistic",
+        "n_samples": 300,
+        "n_features": 5,
+        "optimizer": "momentum",
+        "steps": 5000,
+    },
+    {
+        "model": "logistic",
+        "n_samples": 16_000,
+        "n_features": 50,
+        "optimizer": "rmsprop",
+        "batch_size": 32,
+        "steps": 10,
+    },
+    {"n_samples": 300_000, "n_features": 10, "optimizer": "adamw", "batch_size": 8, "steps": 1},
+    {"n_samples": 20_000, "n_features": 30, "optimizer": "sgd", "batch_size": 64, "steps": 30},
+    {"model": "mlp", "n_samples": 500, "n_features": 10, "optimizer": "sgd", "steps": 2000},
+    {
+        "model": "mlp",
+        "n_samples": 4096,
+        "n_features": 20,
+        "optimizer": "nadam",
+        "batch_size": 32,
+        "steps": 10,
+    },
+    {
+        "model": "mlp_classifier",
+        "n_classes": 5,
+        "n_samples": 2000,
+        "n_features": 20,
+        "optimizer": "nesterov",
+        "steps": 200,
+    },
+]
+
+
+def of_cohorts(executor) -> None:
+    for keys in COHORTS:
+        runs = [RunInput(factors_of(lr=rate, **keys)) for rate in (1e-4, 2e-4)]
+        (projected, _), _ = executor.execute_together(runs)
+        seconds = statistics.median(execute(executor, runs[0].factors).seconds for _ in range(3))
+        work = f"Error in a cohort, {', '.join(map(str, keys.values()))}, {seconds:.2f} s"
+        figure(work, 100 * abs(projected.seconds / seconds - 1), "%", at_most=25)
 
 
 def main() -> None:
     executor = worker()
+    of_cohorts(executor)
     for n, d, name, steps in CASES:
         keys = {"n_samples": n, "n_features": d, "optimizer": name, "steps": steps}
         keys |= {"lr_scale": 0.001}

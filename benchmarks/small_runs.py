@@ -87,10 +87,10 @@ def compare(work, lab, place, must):
 
 def main():
     with embedded(PROCESSES) as lab, scratch() as folder:
-        compare("2,000 small runs, embedded", lab, str(folder / "journal"), 2)
+        compare("2,000 small runs, embedded", lab, str(folder / "journal"), 10)
     with brokered(PROCESSES) as (lab, postgres):
         url = postgres.new_database().replace("postgresql", "postgresql+psycopg")
-        compare("2,000 small runs on PostgreSQL, Redis and Celery", lab, url, 3)
+        compare("2,000 small runs on PostgreSQL, Redis and Celery", lab, url, 20)
 
 
 if __name__ == "__main__":

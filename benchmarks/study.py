@@ -104,7 +104,7 @@ def cost_of_samples(lab):
 def main():
     results = {}
     with embedded() as lab:
-        results["The study, submit to done", 100] = study_on(lab)
+        results["The study, submit to done", 300] = study_on(lab)
         peak = max(peak_megabytes(slot["pid"]) for slot in lab.slots())
         figure("The largest worker's peak memory", peak, "MB", at_most=700)
         cost_of_samples(lab)

@@ -33,7 +33,7 @@ class Stage(Lab):
         super().__init__(folder, workers, env=env, **{"lease_seconds": LEASE} | settings)
         self._seeds, self._gates = itertools.count(1000), {}
 
-    def play(self, *scripts):
+    def play(self, *scripts, **keys):
         """Submit a run for each script of scripted/sitecustomize.py. None is a plain run."""
         seeds = [next(self._seeds) for _ in scripts]
         for seed, script in zip(seeds, scripts, strict=True):
@@ -41,7 +41,7 @@ class Stage(Lab):
                 (path := self.scripts / str(seed)).write_text(script)
                 self._gates[seed] = gate = path.open()
                 fcntl.flock(gate, fcntl.LOCK_EX)
-        return self.submit(SMALL | {"seed": seeds})
+        return self.submit(SMALL | keys | {"seed": seeds})
 
     def actors(self, count=1):
         """Wait until scripts have begun so many times, and return the slots' processes."""

@@ -11,12 +11,13 @@ SEARCHES = {
     "tpe": {"optimizer": SPACE, "search": {"kind": "tune", "trials": 30, "sampler": "tpe"}},
     "critical_lr": {"search": {"kind": "critical_lr", "scan": 4, "precision": 1e-8}},
 }
-FIELDS = ("phase", "trial", "optimizer", "lr", "seed", "state", "final_loss")
+FIELDS = ("phase", "trial", "optimizer", "lr", "seed", "state")
 
 
 def runs_of(stage, sweep):
     assert stage.wait(sweep)["state"] == "done"
-    return [[run[name] for name in FIELDS] for run in stage.runs(sweep)]
+    # A result's last digits depend on whether its run was in a cohort.
+    return [[*map(run.get, FIELDS), f"{run['final_loss'] or 0:.6g}"] for run in stage.runs(sweep)]
 
 
 def reach(stage, sweep, done):

@@ -53,12 +53,15 @@ def test_the_study_sent_with_curl_runs_on_two_celery_workers(tmp_path, postgres)
         curl = ["curl", "-sf", "--noproxy", "*", "--data-binary", f"@{spec}"]
         sweep = json.loads(subprocess.check_output([*curl, f"{lab.url}/v1/sweeps"]))["id"]
         assert lab.wait(sweep)["counts"]["done"] == 324
-        ran = lab.sql("SELECT count(DISTINCT worker), count(DISTINCT task_id) FROM traces")
-        assert ran == [(2, 324)]
+        assert lab.sql("SELECT count(DISTINCT worker), count(task_id) FROM traces") == [(2, 324)]
         ids = {(run["sweep_id"], run["id"]) for run in lab.runs(sweep)}
 
         def logged():
             done = [line for line in lab.events() if line["event"] == "run done"]
-            return {(line["sweep_id"], line["run_id"]) for line in done}
+            return {
+                (line["sweep_id"], run)
+                for line in done
+                for run in line.get("run_ids", [line["run_id"]])
+            }
 
-        until(lambda: logged() == ids, what="a log line for each run")
+        until(lambda: logged() == ids, what="each run in the log")

@@ -111,7 +111,9 @@ def assert_as_alone(executor, cohorts, precision=1e-9):
         for given, (result, trace) in zip(runs, executor.execute_together(runs), strict=True):
             alone, path = executor.execute(given)
             timed = {"seconds", "seconds_to_tolerance", "seconds_basis", "metrics"}
-            fields, expected = (one.model_dump(mode="json", exclude=timed) for one in (result, alone))
+            fields, expected = (
+                one.model_dump(mode="json", exclude=timed) for one in (result, alone)
+            )
             fields |= result.metrics
             for name, value in (expected | alone.metrics).items():
                 is_number = isinstance(value, float)

@@ -9,7 +9,7 @@ import polars as pl
 from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.source import RunSource
 from optsweep_core.analysis.tables import tex_bytes
-from optsweep_core.domain.runs.records import Outcome
+from optsweep_core.domain.runs.records import Outcome, SecondsBasis
 from optsweep_core.domain.service.replies import ColumnKind, Summary
 from optsweep_core.domain.specs.factors import (
     FACTORS,
@@ -69,7 +69,23 @@ class Query:
 
     def frame(self, *columns: str) -> pl.DataFrame:
         """These columns of the done runs, always in one order."""
-        return self.source.frame(list(dict.fromkeys(columns)))
+        runs = self.source.frame(list(dict.fromkeys(columns)))
+        if "seconds_basis" in columns and self._has_priced_runs():
+            return runs.with_columns(seconds_basis=pl.lit(SecondsBasis.PROJECTED.value))
+        return runs
+
+    def _has_priced_runs(self) -> bool:
+        """Whether a run was in a cohort is an accident of scheduling, and must split no rivals.
+
+        Its seconds are priced from a measured sample on the same rows, and so can stand beside
+        measured ones. All of them then go by the weaker name.
+        """
+        runs = self.source.frame(["effective_engine", "seconds_basis"]).unique()
+        if ("rows", SecondsBasis.PROJECTED) not in runs.rows():
+            return False
+        if SecondsBasis.MEASURED in runs["seconds_basis"]:
+            self.notes.append("Some runs stepped together, so all seconds count as projected.")
+        return True
 
     def groups(self, *default: str) -> list[str]:
         return list(dict.fromkeys([*(default if self.by is None else self.by), *self.apart]))

@@ -62,11 +62,16 @@ def _add_product(
 
 
 @compiled
-def stacked_pass(x: Array, y: Array, weights: Array, gradients: Array, share: float, logistic: bool) -> Array:
+def stacked_pass(
+    x: Array, y: Array, weights: Array, gradients: Array, share: float, logistic: bool
+) -> Array:
     """For each row of weights, add to its row of gradients, and return the losses."""
     (runs, width), flat, pair = weights.shape, x.reshape(-1), 2 * lanes_of(weights)
     padded = -(-runs // pair) * pair
-    columns, partial = np.zeros((width, padded), x.dtype), np.zeros((width + LINES, padded), x.dtype)
+    columns, partial = (
+        np.zeros((width, padded), x.dtype),
+        np.zeros((width + LINES, padded), x.dtype),
+    )
     for run in range(runs):
         for j in range(width):
             columns[j, run] = weights[run, j]

@@ -40,7 +40,7 @@ class Prepared:
         return ready[1] if ready and (ready[0] is weights or (ready[0] == weights).all()) else None
 
 
-class Member(NamedTuple):
+class Follower(NamedTuple):
     optimizer: UpdateRule[Any]
     state: State
     schedule: Schedule
@@ -48,7 +48,7 @@ class Member(NamedTuple):
     scores_its_weights: bool
 
     @classmethod
-    def begun(cls, kind: Any, problem: Objective, settings: RunSettings, rate: float) -> "Member":
+    def begun(cls, kind: Any, problem: Objective, settings: RunSettings, rate: float) -> "Follower":
         prepared: Any = Prepared(problem)
         optimizer = kind(Oracle(prepared), settings)
         state = optimizer.start(problem.device.put(problem.start.copy()), rate)
@@ -61,7 +61,7 @@ class Member(NamedTuple):
 class Lockstep(UpdateRule[State]):
     """Its own state is only a copy of its members' weights."""
 
-    def __init__(self, oracle: Oracle, members: Sequence[Member]) -> None:
+    def __init__(self, oracle: Oracle, members: Sequence[Follower]) -> None:
         super().__init__(oracle, replace(members[0].optimizer.settings, recipe=Recipe()))
         self.members = members
         self.shares_record = all(member.scores_its_weights for member in members)

@@ -22,7 +22,7 @@ class BandedProblem(Objective):
         self.start = np.zeros(len(quadratic.optimum))
 
     def evaluate(self, weights: Array) -> Evaluation:
-        gradient = np.empty_like(weights)
+        gradient = np.zeros_like(weights)
         excess = (band_pass if weights.ndim == 1 else band_passes)(*self._band, weights, gradient)
         return self._quadratic.optimal_loss + excess, gradient
 

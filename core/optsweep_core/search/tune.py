@@ -23,6 +23,8 @@ from optsweep_core.search.samplers import Dimension, spread_evenly
 from optsweep_core.search.tpe import suggested
 
 FIRST_TUNING_SEED = 1_000_000
+# A run's last digits depend on whether it was in a cohort, and must not decide between trials.
+DIGITS = 9
 # TPE begins with so many evenly spread trials. Its later rounds are small shares of the budget.
 FIRST_TRIALS, LATER_ROUNDS, SMALLEST_ROUND = 8, 10, 2
 # A winner within this share of a range's end is at its edge. With few trials the share is wider.
@@ -190,7 +192,8 @@ class Tune(Search):
 
         def mean(name: str, sign: int = 1) -> float:
             values = [None if run.diverged else run.scores.get(name) for run in runs]
-            return sum((math.inf if one is None else sign * one) / len(runs) for one in values)
+            total = sum((math.inf if one is None else sign * one) / len(runs) for one in values)
+            return float(f"{total:.{DIGITS}g}")
 
         method, failed = runs[0].method, not all(run.done for run in runs)
         score = mean(metric, -1 if self.maximizes else 1)

@@ -54,7 +54,16 @@ class Direct:
     ) -> None:
         """Within a transaction, which already holds SQLite's lock."""
         sql, constants = self._compile(statement, rows[0])
-        cursor.executemany(sql, [constants | row for row in rows] if constants else rows)
+        rows = [constants | row for row in rows] if constants else rows
+        if not rows[1:]:
+            cursor.execute(sql, rows[0])
+        elif self._sqlite:
+            cursor.executemany(sql, rows)
+        else:
+            # psycopg's own would use a pipeline, in and after which PostgreSQL times out no frozen
+            # client. One message of plain statements leaves that timer running until it is whole.
+            plain = self.engine.dialect.loaded_dbapi.ClientCursor(cursor.connection)
+            plain.execute(";".join(plain.mogrify(sql, row) for row in rows))
 
     def execute(self, cursor: Any, statement: ClauseElement, values: Mapping[str, Any]) -> Any:
         sql, constants = self._compile(statement, values)

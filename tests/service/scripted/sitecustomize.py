@@ -78,7 +78,7 @@ def freeze_while_finishing(gate, _):
 
 
 def freeze_once(gate, module, name):
-    Path(gate.name).unlink()
+    Path(gate.name).unlink(missing_ok=True)
     original = getattr(module, name)
 
     def frozen(*arguments, **options):
@@ -102,13 +102,23 @@ def script_of(factors):
     return Path(os.environ["SCRIPTS"], str(factors.seed))
 
 
-def scripted_execute(self, given, should_stop, plugin_keys):
+def follow_script(given, should_stop):
     if (script := script_of(given.factors)).exists():
         with script.open() as gate:
             action = globals().get(gate.read(), lambda *_: None)
             script.with_suffix(f".{os.getpid()}").touch()
             action(gate, should_stop)
+
+
+def scripted_execute(self, given, should_stop, plugin_keys):
+    follow_script(given, should_stop)
     return execute(self, given, should_stop, plugin_keys)
+
+
+def scripted_together(self, runs, should_stop, plugin_keys):
+    """A cohort follows its seed's script as a whole."""
+    follow_script(runs[0], should_stop)
+    return execute_together(self, runs, should_stop, plugin_keys)
 
 
 def scripted_claim(*arguments, **options):
@@ -129,5 +139,7 @@ if any("local.process" in word or "spawn_main" in word for word in sys.orig_argv
     from optsweep_core.training import executor
 
     execute, executor.Executor.execute = executor.Executor.execute, scripted_execute
+    execute_together = executor.Executor.execute_together
+    executor.Executor.execute_together = scripted_together
     claim, claims.claim = claims.claim, scripted_claim
     attempts.renew, workers.report = map(as_keepers_write, (attempts.renew, workers.report))

@@ -32,10 +32,14 @@ class Attempt:
     lost_at: float | None = None
 
     @property
-    def ids(self) -> dict[str, int]:
+    def ids(self) -> dict[str, object]:
         claim = self.claims[0]
-        ids = {"sweep_id": claim.sweep.id, "run_id": claim.run_id, "attempt": claim.attempt}
-        return ids | {"runs": len(self.claims)} if self.claims[1:] else ids
+        ids: dict[str, object] = {
+            "sweep_id": claim.sweep.id,
+            "run_id": claim.run_id,
+            "attempt": claim.attempt,
+        }
+        return ids | {"run_ids": [one.run_id for one in self.claims]} if self.claims[1:] else ids
 
 
 class Keeper:

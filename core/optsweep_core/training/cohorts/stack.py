@@ -10,7 +10,7 @@ import numpy as np
 from optsweep_core.devices.base import Number
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.optimizers.base import Optimizer, RunSettings
-from optsweep_core.optimizers.lockstep import Lockstep, Member
+from optsweep_core.optimizers.lockstep import Follower, Lockstep
 from optsweep_core.optimizers.transforms.schedules import schedule_of
 from optsweep_core.optimizers.work import rows_in
 from optsweep_core.problems.base import Objective
@@ -32,10 +32,10 @@ class Stack:
             self.oracle.most_rows = rows_in(passes, problem.n_samples)
         self.active = np.arange(len(rates))
         """The runs' places in the cohort."""
-        self._members: list[Member] = []
+        self._members: list[Follower] = []
         if not kind.stackable:
             self._members = [
-                Member.begun(kind, problem, *run) for run in zip(settings, rates, strict=True)
+                Follower.begun(kind, problem, *run) for run in zip(settings, rates, strict=True)
             ]
         self._rates, self._betas = _numbers(rates), _numbers([one.beta for one in settings])
         self._options = {
