@@ -1,4 +1,4 @@
-"""The projected seconds of the reduced engine and of cohorts, against those that the rows engine measures."""
+"""The projected seconds of cohorts and of the reduced engine, against measured ones."""
 
 import math
 import statistics

@@ -1,6 +1,9 @@
 """Runs that step together are still leased, fenced, cancelled and reused one by one."""
 
 from collections import Counter
+from contextlib import suppress
+
+import psutil
 
 from tests.service.stage import has_ended
 from tests.support.lab import SMALL
@@ -52,6 +55,9 @@ def test_each_run_of_a_cohort_is_reused_by_itself(stage):
 
 def test_a_cohort_frozen_while_it_is_stored_blocks_nobody_for_long(stage):
     sweep = stage.play("freeze_while_finishing", **RATES)
+    frozen = until(lambda: [one for one in stage.actors() if one.status() == psutil.STATUS_STOPPED])
+    marked = stage.actors()
     assert {(state, strikes) for state, _, strikes in stage.ending(sweep)} == {("done", 0)}
-    for slot in stage.actors():
-        slot.kill()
+    for slot in {*frozen, *marked}:
+        with suppress(psutil.NoSuchProcess):
+            slot.kill()

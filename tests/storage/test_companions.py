@@ -22,7 +22,8 @@ def test_companions_have_the_same_problem_and_pace_and_their_own_numbers(db):
     ]
     attempts.hand_back(db, taken)
     assert companions.take(db, first, TERMS, 99) == seen[2:]
-    assert seen[0].factors in [take().factors for _ in range(2)]
+    again = next(claim for claim in iter(take, None) if claim.run_id == seen[0].run_id)
+    assert (again.attempt, again.factors) == (2, seen[0].factors)
 
 
 def test_a_run_that_was_lost_is_fenced_off_and_the_rest_of_its_cohort_is_stored(db):

@@ -31,4 +31,5 @@ def result_keys(
     text = json.dumps([vars(given) | {"factors": meaning}, versions], sort_keys=True)
     shared = hashlib.blake2b(text.encode()).digest()
     own = (repr([getattr(run, name) for name in OWN_FACTORS]).encode() for run in runs)
-    return [hashlib.blake2b(shared + part, digest_size=16).digest() for part in own]
+    # With one beginning, a cohort's keys lie on one page of the index, and not on a page each.
+    return [shared[:6] + hashlib.blake2b(shared + part, digest_size=16).digest() for part in own]
