@@ -1,4 +1,4 @@
-"""5,000 real runs through 40 faults, on PostgreSQL, Redis and two Celery workers.
+"""5,600 real runs, half of them in cohorts, through 40 faults, on PostgreSQL and Celery.
 
 The runs go in as 40 sweeps, each of which meets one fault while it is under way. So however
 fast the machine is, no fault finds the server idle. An undisturbed sweep gives the results.
@@ -11,27 +11,31 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks.report import figure, timed
 from optsweep_core.domain.runs.records import Result
+from optsweep_core.planning.spec import parse_spec
 from optsweep_core.storage.encoding import decode_trace
 from tests.support.lab import Lab, kill_tree
 from tests.support.programs import Postgres, Redis, until
 
 LEASE = 2
 ROUNDS = 5
-SEEDS_A_SWEEP = 25
+SEEDS_A_SWEEP = 5
 SPEC = {
     "n_samples": 4000,
     "n_features": 20,
     "condition_number": 100,
-    "optimizer": ["sgd", "momentum", "adam", "nesterov", "heavy_ball"],
+    "model": "logistic",
+    "optimizer": ["sgd", "adam"],
+    "lr": {"min": 1e-4, "max": 1e-2, "count": 7, "scale": "log"},
     "steps": 200,
-    "engine": "rows",
+    "engine": ["rows", "auto"],
     "reuse": False,
 }
-RUNS_A_SWEEP = SEEDS_A_SWEEP * len(SPEC["optimizer"])
+RUNS_A_SWEEP = parse_spec(SPEC).grid.total * SEEDS_A_SWEEP
 COMPARED = [name for name in Result.model_fields if not name.startswith("seconds")]
 
 
@@ -116,17 +120,26 @@ def results(lab, sweeps):
     """Each done run's result and trace, by its factors. A doubled run would be listed twice."""
     listed = ", ".join(map(str, sweeps))
     rows = lab.sql(
-        f"SELECT seed, optimizer, {', '.join(COMPARED)}, column_names, points FROM runs"
+        f"SELECT engine, seed, optimizer, lr, {', '.join(COMPARED)}, column_names, points FROM runs"
         f" JOIN traces ON run_id = id WHERE state = 'done' AND sweep_id IN ({listed})"
     )
 
-    def digest(names, points):
+    def whole(fields, names, points):
+        """Its words, and its numbers."""
         trace = decode_trace(names, points)
-        return hash(
-            b"".join(trace[name].tobytes() for name in trace.dtype.names if name != "seconds")
+        columns = [trace[name] for name in trace.dtype.names if name != "seconds"]
+        numbers = [value for value in fields if isinstance(value, float)]
+        return [value for value in fields if not isinstance(value, float)], np.concatenate(
+            [numbers, *columns]
         )
 
-    return [(row[:2], (*row[2:-2], digest(*row[-2:]))) for row in rows]
+    return [(row[:4], whole(row[4:-2], *row[-2:])) for row in rows]
+
+
+def agree(engine, one, other):
+    """A run that is always alone must agree to the bit, and any other to rounding."""
+    slack = 0 if engine == "rows" else 1e-9
+    return one[0] == other[0] and np.allclose(one[1], other[1], slack, slack, equal_nan=True)
 
 
 def main():
@@ -142,7 +155,9 @@ def main():
     wrong = {
         "Runs lost": len(expected.keys() - stored.keys()),
         "Runs stored or counted twice": max(len(found), counted) - len(stored),
-        "Results unlike the undisturbed ones": sum(expected[key] != got for key, got in found),
+        "Results unlike the undisturbed ones": sum(
+            not agree(key[0], expected[key], got) for key, got in found
+        ),
     }
     figure(f"Faults of {len(KINDS)} kinds, each in the middle of a sweep", len(sweeps))
     figure("Runs", len(expected))

@@ -1,6 +1,6 @@
 """The kernels, against the quickest of the plain ways to write the same.
 
-One that does not win has no place in `kernels/`. The pass over rows is the only one that is written
+One that does not win has no place in `kernels/`. Only the passes over rows are written
 on vector registers. The two-loop recursion and the epochs have the benchmarks `lbfgs` and `epochs`.
 """
 
@@ -17,6 +17,7 @@ from benchmarks.report import speedup
 from benchmarks.training import worker
 from optsweep_core.kernels.activations import activate, through_activation
 from optsweep_core.kernels.passes import full_pass
+from optsweep_core.kernels.stacked_pass import stacked_pass
 
 SHAPES = [(1_000, 10), (100_000, 10), (20_000, 100), (10_000, 1_000)]
 plainly_compiled = numba.njit(fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -78,6 +79,28 @@ def compare_passes(n, d, dtype, logistic):
     return seconds[0], seconds[1 + peer]
 
 
+def compare_stacked_passes(n, d, dtype, runs):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(n, d)).astype(dtype), random.normal(size=n).astype(dtype)
+    weights = random.normal(size=(runs, d)).astype(dtype)
+
+    def ours():
+        stacked_pass(x, y, weights, gradients := np.zeros_like(weights), 1 / n, False)
+        return gradients
+
+    def numpys():
+        gradients, losses = np.zeros_like(weights), np.zeros(runs)
+        for first in range(0, n, 512):
+            errors = weights @ x[first : first + 512].T - y[first : first + 512]
+            losses += np.vecdot(errors, errors)
+            gradients += errors @ x[first : first + 512]
+        return gradients * (2 / n)
+
+    np.testing.assert_allclose(ours(), numpys(), atol=1e-3)
+    work = f"A pass for {runs} runs, {n:,} × {d:,}, {dtype}, against NumPy in blocks"
+    speedup(work, ours=best_seconds(ours), peer=best_seconds(numpys))
+
+
 def compare_activations(dtype, tanh):
     inputs = np.random.default_rng(0).normal(size=(512, 32)).astype(dtype)
     units, slopes, bias = inputs.copy(), inputs.copy(), np.ones(32, dtype)
@@ -104,6 +127,8 @@ def main():
         times = [compare_passes(*shape, dtype, logistic) for shape, dtype in cases]
         ours, peer = map(statistics.geometric_mean, zip(*times, strict=True))
         speedup("  their geometric mean", ours=ours, peer=peer, must=1)
+    for shape, dtype in itertools.product(SHAPES, ("float64", "float32")):
+        compare_stacked_passes(*shape, dtype, 16)
     for dtype, tanh in itertools.product(("float64", "float32"), (True, False)):
         compare_activations(dtype, tanh)
 
