@@ -157,3 +157,12 @@ def test_each_optimizer_can_be_taken_at_its_best_over_its_options():
 def test_seconds_of_two_machines_are_not_compared():
     source = made_up(**THREE).having(hardware=pl.col("optimizer"))
     assert "different hardware" in summary("compare", source, metric="seconds").verdict
+
+
+def test_projected_seconds_crown_nobody_by_less_than_their_error():
+    def result(run):
+        seconds = {"sgd": 1.0, "momentum": 0.9, "adam": 0.5}[run.optimizer]
+        return {"seconds": seconds, "seconds_basis": "projected"}
+
+    found = summary("compare", made_up(result, **THREE), metric="seconds")
+    assert column(found, "result") == {"momentum": NOT_SHOWN, "adam": "better"}

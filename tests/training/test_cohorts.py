@@ -56,11 +56,27 @@ class Ahead(torch.optim.Optimizer):
             one += move - group["lr"] * one.grad
 
 
+class Counting(torch.optim.SGD):
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr)
+        Counting.steps = 0
+
+    def step(self, closure=None):
+        Counting.steps += 1
+        self.param_groups[0]["lr"] /= Counting.steps
+        super().step()
+
+
 class Noisy(torch.optim.SGD):
+    def __init__(self, params, lr=0.1, after=0):
+        super().__init__(params, lr)
+        self.wait = after
+
     @torch.no_grad()
     def step(self, closure=None):
         super().step()
-        for one in self.param_groups[0]["params"]:
+        self.wait -= 1
+        for one in self.param_groups[0]["params"] if self.wait < 0 else ():
             one += 0.01 * torch.randn_like(one)
 
 
@@ -180,8 +196,15 @@ def test_plugins_share_gradients_and_pay_for_their_own(executor, cohorts, keys):
     assert {result.data_passes for result in assert_as_alone(executor, runs)} == {24}
 
 
-def test_a_plugin_that_draws_random_numbers_runs_alone(executor, cohorts):
-    (runs,) = cohorts(**RATES, optimizer="noisy")
+@pytest.mark.parametrize("name", ["noisy", "counting"])
+def test_a_plugin_whose_runs_would_change_each_other_runs_alone(executor, cohorts, name):
+    (runs,) = cohorts(**RATES, optimizer=name)
+    assert executor.room_for(runs[0]) is None
+
+
+def test_a_plugin_that_draws_random_numbers_only_later_breaks_up_its_cohort(executor, cohorts):
+    (runs,) = cohorts(**RATES, optimizer={"name": "noisy", "after": 8})
+    assert executor.room_for(runs[0])
     with pytest.raises(CannotShare):
         executor.execute_together(runs)
     assert executor.room_for(runs[0]) is None

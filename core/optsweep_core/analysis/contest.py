@@ -12,6 +12,7 @@ from optsweep_core.analysis.tuning import CONVERGED, compared_runs
 from optsweep_core.analysis.validation import is_validated
 from optsweep_core.domain.runs.further_metrics import VALIDATION_LOSS, higher_is_better
 from optsweep_core.domain.runs.outcomes import ROUNDING
+from optsweep_core.domain.runs.records import SecondsBasis
 from optsweep_core.domain.specs.factors import STEP_FACTORS, SWEEP
 from optsweep_core.domain.text.labels import group_text, listed
 from optsweep_core.domain.values import AUTO
@@ -24,6 +25,7 @@ FIELDS = (
     *("gradient_evaluations", "steps_taken", "state_bytes", "oscillation", "mean_gradient_norm"),
 )
 """The fields of a run that can be compared. In each, lower is better."""
+PROJECTION_ERROR = 0.25
 
 
 class Contest(NamedTuple):
@@ -69,12 +71,17 @@ def contest(query: Query) -> Contest:
             "Refused: these seconds come from different hardware or bases. Filter the runs, "
             "set `engine: rows`, or compare data passes."
         )
+    rounding = pl.col("dtype").replace_strict(ROUNDING)
+    if clock and runs["seconds_basis"][0] == SecondsBasis.PROJECTED:
+        # One timed sample prices the runs of many seeds, so no seed shows the error in it.
+        rounding = pl.lit(PROJECTION_ERROR)
+        query.notes.append(f"Projected seconds within {PROJECTION_ERROR:.0%} are a tie.")
     value = pl.when(~pl.col("diverged"), pl.col(metric).is_not_null()).then(metric).cast(float)
     runs = runs.with_columns(
         value=value,
         cost=-value if higher else value,
         solved=CONVERGED & ~pl.col("diverged") & (metric in DISTANCES),
-        rounding=pl.col("dtype").replace_strict(ROUNDING),
+        rounding=rounding,
         choices=pl.col("choices") if "choices" in runs else 1,
     )
     _check_values(runs, metric)

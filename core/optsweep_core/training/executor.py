@@ -41,6 +41,7 @@ from optsweep_core.training.cohorts.loop import Cohort
 from optsweep_core.training.cohorts.pricing import price
 from optsweep_core.training.cohorts.sharing import CannotShare, cohort_key, may_share
 from optsweep_core.training.cohorts.sizing import Room, room_for
+from optsweep_core.training.cohorts.trial import keeps_to_itself
 from optsweep_core.training.results import Done
 from optsweep_core.training.run import OptimizerClass, run
 from optsweep_core.training.warm_up import warm_up
@@ -147,12 +148,14 @@ class Executor:
         instance = self._ready(given, kind, model)
         try:
             found = price(given, kind, instance)
+            if found and kind.info.plugin and not keeps_to_itself(given, kind, instance, found):
+                return None
         except (Stopped, MemoryError):
             raise
         except Exception:
             if not (kind.info.plugin or model.runs_users_code):
                 raise
-            # Either vmap cannot follow the model, or the run will meet this error again by itself.
+            # Either this code cannot run in a cohort, or the run will meet the error by itself.
             return None
         shape = self._table_shapes.get(given.dataset_digest)
         spare = self.memory_bytes - run_bytes(given.factors, model, kind, shape)

@@ -45,10 +45,8 @@ class Turn:
         reused = self._earlier(key)
         # A run that has been begun before goes alone, since it may be what ended its cohort.
         if first.attempt == 1 and first.ordinal + 1 < first.problem_end:
-            self.attempt.claims = [
-                first,
-                *(self._reusable(first) if reused else self._cohort(first)),
-            ]
+            others = self._reusable(first) if reused else self._cohort(first)
+            self.attempt.claims = [first, *others]
         endings = self._endings(key, reused)
         if not self.persist(lambda: attempts.finish(self.db, endings)):
             return "result discarded: the run is no longer ours"
@@ -71,9 +69,8 @@ class Turn:
             return []
         backlog = companions.backlog(self.db, first, MOST_RUNS)
         size = min(1 + backlog.companions, even_share(*backlog[1:], WORTHWHILE_RUNS))
-        if size < 2 or not (
-            room := self.executor.room_for(given, self.should_stop, self.plugin_keys)
-        ):
+        room = size > 1 and self.executor.room_for(given, self.should_stop, self.plugin_keys)
+        if not room:
             return []
         seconds = CONTESTED_TURN_SECONDS if self.is_contested else LONGEST_TURN_SECONDS
         seconds = min(seconds, self.terms.run_seconds / 2)
@@ -84,16 +81,11 @@ class Turn:
         claims = self.attempt.claims
         keys = [first_key, *self._keys(claims[1:])]
         records = {0: first_record} if first_record else {}
-        if claims[1:] and self._looks_for_results:
-            known = self.persist(
-                lambda: attempts.known_keys(self.db, [key for key in keys[1:] if key])
-            )
-            found = (
-                (place, self._earlier(key))
-                for place, key in enumerate(keys)
-                if place and key in known
-            )
-            records |= {place: record for place, record in found if record}
+        if self._looks_for_results and (wanted := [key for key in keys[1:] if key]):
+            known = self.persist(lambda: attempts.known_keys(self.db, wanted))
+            for place, key in enumerate(keys):
+                if key in known and (record := self._earlier(key)):
+                    records[place] = record
         reused = set(records)
         groups: dict[Hashable, dict[int, RunInput]] = {}
         for place, claim in enumerate(claims):
@@ -101,9 +93,8 @@ class Turn:
                 given = claim.run_input
                 groups.setdefault(cohort_key(given), {})[place] = given
         for group in groups.values():
-            records.update(
-                zip(group, map(self.stored, self._computed(list(group.values()))), strict=True)
-            )
+            done = self._computed(list(group.values()))
+            records.update(zip(group, map(self.stored, done), strict=True))
         return [Ending(claim, records[k], keys[k], k in reused) for k, claim in enumerate(claims)]
 
     def _computed(self, runs: list[RunInput]) -> list[Done]:

@@ -115,11 +115,8 @@ class Cohort:
         if index == len(self._points):
             self._points = np.concatenate([self._points, np.empty_like(self._points)])
         point = np.empty((3, len(stack.active)))
-        point[1], point[0], point[2] = (
-            device.get(device.norm(here[1])),
-            device.get(here[0]),
-            stack.rows_read(),
-        )
+        point[1] = device.get(device.norm(here[1]))
+        point[0], point[2] = device.get(here[0]), stack.rows_read()
         if not step:  # One start has one loss, whatever a run's place in a matrix product.
             point[0] = point[0, 0]
             self._rule = self._judge.rule_from(point[0, 0])
@@ -130,14 +127,14 @@ class Cohort:
     def _endings(self, point: Array, step: float, is_spent: bool) -> dict[StopReason, Array]:
         """The places among the active runs of those that end here, by their reason."""
         finite = np.isfinite(point)
-        reasons: dict[StopReason, Any] = (
-            {} if finite.all() else {StopReason.NON_FINITE: ~finite.all(0)}
-        )
+        reasons: dict[StopReason, Any] = {}
+        if not finite.all():
+            reasons[StopReason.NON_FINITE] = ~finite.all(0)
         if self._given.stop_at_tolerance:
             reasons[StopReason.TOLERANCE] = self._rule.reached(point[0])
         if is_spent or step == self._given.factors.steps:
             reasons[StopReason.PASSES if is_spent else StopReason.STEPS] = True
-        found, going = {}, np.ones(point.shape[1], bool) if reasons else np.True_
+        found, going = {}, np.ones(point.shape[1], bool)
         for reason, applies in reasons.items():
             if len(rows := np.flatnonzero(going & applies)):
                 found[reason], going = rows, going & np.logical_not(applies)
