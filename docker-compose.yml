@@ -13,7 +13,7 @@ x-optsweep: &optsweep
   <<: *service
   build: .
   init: true
-  stop_grace_period: 20s
+  stop_grace_period: 30s
   env_file:
     - path: .env
       required: false

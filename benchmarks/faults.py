@@ -2,9 +2,12 @@
 
 The runs go in as 40 sweeps, each of which meets one fault while it is under way. So however
 fast the machine is, no fault finds the server idle. An undisturbed sweep gives the results.
+
+`python -m benchmarks.faults long` is the long mode, which is in `long_faults.py`.
 """
 
 import random
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -170,4 +173,9 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["long"]:
+        from benchmarks.long_faults import run
+
+        run(*map(int, sys.argv[2:]))
+    else:
+        main()

@@ -17,7 +17,16 @@ from tests.support.released import MIGRATE, multiply_runs, write_released
 def measure(name, settings, server=None):
     with closing(Database(settings)) as db:
         multiply_runs(db, write_released(db), 1_000_000)
-    command, server_bytes = [sys.executable, "-c", MIGRATE, settings.database, ""], [0]
+    command, server_bytes = (
+        [
+            sys.executable,
+            "-c",
+            MIGRATE,
+            settings.database_url or f"sqlite:///{settings.data_dir}/optsweep.db",
+            "",
+        ],
+        [0],
+    )
 
     def migrate():
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

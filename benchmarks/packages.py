@@ -3,13 +3,14 @@
 import contextlib
 import tempfile
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.package_loops import CLASSES, OWN_NETWORK, documented_losses, entry, plugin_source
 from benchmarks.report import figure
-from tests.training.support import Bench
+from tests.training.support import Bench, Interrupter
 
 SWEEP = {"model": "own_network", "n_samples": 64, "batch_size": ["auto", 16], "steps": 12}
 SWEEP |= {"dtype": "float32"}
@@ -32,6 +33,17 @@ def verdict(bench: Bench, name: str) -> str | None:
     return None
 
 
+def resumption(bench: Bench, name: str) -> str:
+    """What comes of saving and resuming it at every fifth pause."""
+    keys, interrupter = SWEEP | {"optimizer": entry(name), "steps": 24}, Interrupter(5)
+    for calm, done in zip(
+        bench.sweep(**keys), bench.sweep(depot=interrupter.cleared, **keys), strict=True
+    ):
+        if not np.array_equal(calm.trace["loss"], done.trace["loss"], equal_nan=True):
+            return "DIFFERS"
+    return "is never suspended" if interrupter.refusals else "resumes exactly"
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
@@ -41,6 +53,10 @@ def main() -> None:
         bench = Bench(plugin_files=[file])
     with contextlib.redirect_stdout(None):  # Some classes print at every step.
         found = {name: said for name in CLASSES if (said := verdict(bench, name))}
+        resumed = {name: resumption(bench, name) for name in CLASSES if name not in found}
+    for said, count in Counter(resumed.values()).items():
+        names = [name[2:] for name in resumed if resumed[name] == said]
+        print(f"{count} × {said}" + (f": {', '.join(names)}" if count < 50 else ""))
     for name, said in found.items():
         print(f"{name[2:]} {said}")
     figure(

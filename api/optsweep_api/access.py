@@ -14,7 +14,7 @@ from optsweep_core.domain.errors import Forbidden, Unauthorized, UserError
 from optsweep_core.domain.service.hosts import is_loopback
 from optsweep_core.domain.service.users import LOCAL_USER, User
 from optsweep_core.storage import sessions, tokens
-from optsweep_core.storage.database import OUTAGE
+from optsweep_core.storage.faults import OUTAGE
 
 COOKIE = "optsweep_session"
 SIGN_IN = "/sign-in"
@@ -37,6 +37,17 @@ def _signed_in(services: Services, request: Request) -> User | None:
     return sessions.holder(services.db, secret)
 
 
+def is_still_allowed(services: Services, request: Request) -> bool:
+    """For a reply that goes on and on, while its token may be revoked."""
+    try:
+        _identify(services, request)
+    except UserError:
+        return False
+    except OUTAGE:
+        pass
+    return True
+
+
 class Gate:
     def __init__(self, app: ASGIApp, services: Services) -> None:
         self._app, self._services = app, services
@@ -52,7 +63,7 @@ class Gate:
             if "\0" in path or b"%00" in query:
                 raise UserError("The URL holds a NUL character")
             if path != "/health":
-                request.state.user = await to_thread.run_sync(self._identify, request)
+                request.state.user = await to_thread.run_sync(_identify, self._services, request)
         except Unauthorized as error:
             if path == SIGN_IN or path.startswith(STATIC):
                 return None
@@ -64,25 +75,25 @@ class Gate:
             return problem_response(error)
         return None
 
-    def _identify(self, request: Request) -> User:
-        services = self._services
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
-        if not bearer:
-            # A browser sends its cookie, and reaches loopback, on behalf of any page.
-            _refuse_foreign_origin(request)
-        request.state.tokens_on = True
-        if user := _token_holder(services, bearer) if bearer else _signed_in(services, request):
-            return user
 
-        if services.exposed or services.own_token or tokens.any_made(services.db):
-            cause = "The token is unknown or revoked" if bearer else "This server needs a token"
-            fix = "Send `Authorization: Bearer TOKEN`. An admin runs `optsweep token create NAME`"
-            raise Unauthorized(cause, fix=fix)
-        request.state.tokens_on = False
+def _identify(services: Services, request: Request) -> User:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+    if not bearer:
+        # A browser sends its cookie, and reaches loopback, on behalf of any page.
         _refuse_foreign_origin(request)
-        _refuse_foreign_host(request)
-        return LOCAL_USER
+    request.state.tokens_on = True
+    if user := _token_holder(services, bearer) if bearer else _signed_in(services, request):
+        return user
+
+    if services.exposed or services.own_token or tokens.any_made(services.db):
+        cause = "The token is unknown or revoked" if bearer else "This server needs a token"
+        fix = "Send `Authorization: Bearer TOKEN`. An admin runs `optsweep token create NAME`"
+        raise Unauthorized(cause, fix=fix)
+    request.state.tokens_on = False
+    _refuse_foreign_origin(request)
+    _refuse_foreign_host(request)
+    return LOCAL_USER
 
 
 def _refuse_foreign_origin(request: Request) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, Header, Path, Request
 
 from optsweep_api.services import Services
 from optsweep_core.domain.service.users import User
@@ -23,3 +23,4 @@ async def _caller(request: Request) -> User:
 Shared = Annotated[Services, Depends(_services)]
 Caller = Annotated[User, Depends(_caller)]
 Id = Annotated[int, Path(ge=1, le=LARGEST_WHOLE, examples=[1])]
+IdempotencyKey = Annotated[str | None, Header(max_length=255)]

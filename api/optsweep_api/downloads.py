@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from tempfile import TemporaryFile
 from typing import IO
 
-from anyio import to_thread
+from fastapi import Request
 from fastapi.responses import StreamingResponse
 
 from optsweep_api.services import Services
+from optsweep_api.uploads import needing_room
 
 
 async def download(
-    services: Services, write: Callable[[IO[bytes]], None], name: str, media_type: str
+    request: Request, runs: int, write: Callable[[IO[bytes]], None], name: str, media_type: str
 ) -> StreamingResponse:
     """The file is made whole on disk first, so an error never passes for a short export, and a
     slow download holds no connection to the database."""
@@ -23,7 +24,9 @@ async def download(
             yield from iter(lambda: file.read(2**20), b"")
 
     try:
-        await to_thread.run_sync(write, file, limiter=services.heavy)
+        services: Services = request.app.state.services
+        with needing_room():
+            await services.workload.run(lambda: write(file), runs, [request], is_export=True)
     except BaseException:
         file.close()
         raise

@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse
 
-from optsweep_core.domain.errors import Invalid, Unavailable, UserError
+from optsweep_core.domain.errors import Invalid, UserError
 from optsweep_core.domain.service.replies import ProblemDocument
-from optsweep_core.storage.database import OUTAGE
+from optsweep_core.storage.faults import OUTAGE, details, explained
 
 log = structlog.get_logger()
 
@@ -27,8 +27,8 @@ def describe(error: Exception) -> ProblemDocument:
         first = error.errors()[0]
         error = Invalid(first["msg"], field=".".join(map(str, first["loc"][1:])) or None)
     elif isinstance(error, OUTAGE):
-        log.warning("database unreachable", error=str(error).splitlines()[0])
-        error = Unavailable("The database cannot be reached", fix="Try again shortly")
+        log.warning("database unavailable", error=details(error))
+        error = explained(error)
     elif isinstance(error, ClientDisconnect):
         error = UserError("The request was cut short")
 
@@ -64,6 +64,8 @@ def install_handlers(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException) and error.status_code == 413:
             return PlainTextResponse(error.detail, 413)  # `BodyLimit` knows which limit it was.
+        if isinstance(error, HTTPException) and error.status_code == 204:
+            return Response(status_code=204)
         return problem_response(error)
 
     expected = (UserError, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGE)

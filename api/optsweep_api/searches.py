@@ -6,7 +6,7 @@ from optsweep_api import submission
 from optsweep_api.services import Services
 from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.storage import claims, control, intake, sweeps
-from optsweep_core.storage.database import OUTAGE
+from optsweep_core.storage.faults import OUTAGE
 from optsweep_core.storage.searches import ended_runs, stored_spec
 
 log = structlog.get_logger()

@@ -3,14 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from anyio import CapacityLimiter, to_thread
-from cachetools import LRUCache
-
 from optsweep_api.watching import Watcher
+from optsweep_api.workload import Workload
 from optsweep_core.settings import Settings
 from optsweep_core.storage.database import Database
-
-CACHE_BYTES = 128 * 2**20
 
 
 @dataclass
@@ -28,18 +24,8 @@ class Services:
     on_round: Callable[[], None] = lambda: None
     """Told when a search has added runs."""
 
-    _rendered: LRUCache[str, bytes] = field(default_factory=lambda: LRUCache(CACHE_BYTES, len))
-    # Work that grows with a sweep queues here, and leaves the other threads to quick requests.
-    heavy: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(4))
+    workload: Workload = field(default_factory=Workload)
     watcher: Watcher = field(init=False)
 
     def __post_init__(self) -> None:
         self.watcher = Watcher(self.db)
-
-    async def cached(self, key: str, render: Callable[[], bytes]) -> bytes:
-        """Only the event loop calls this, so the cache needs no lock."""
-        if (content := self._rendered.get(key)) is None:
-            content = await to_thread.run_sync(render, limiter=self.heavy)
-            if len(content) <= CACHE_BYTES:
-                self._rendered[key] = content
-        return content

@@ -1,40 +1,82 @@
 """Takes a spec from its bytes to a plan or an accepted sweep."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 import structlog
+from anyio import to_thread
+from starlette.requests import Request
 
 from optsweep_api.services import Services
+from optsweep_api.workload import LARGE_RUNS
 from optsweep_core.analysis.plan import plan_warnings
 from optsweep_core.domain.errors import Invalid, NotFound
+from optsweep_core.domain.limits import Limits, size_text
 from optsweep_core.domain.runs.scheduling import Lane
 from optsweep_core.domain.service.datasets import Dataset
-from optsweep_core.domain.service.replies import Plan, Sweep
+from optsweep_core.domain.service.replies import Plan, PlanWarning, Sweep
 from optsweep_core.domain.service.users import User
 from optsweep_core.domain.specs.documents import load_document
 from optsweep_core.domain.specs.grid import Grid
+from optsweep_core.planning.disk import disk_bytes
 from optsweep_core.planning.lanes import Round
 from optsweep_core.planning.pairings import check_dataset
-from optsweep_core.planning.spec import Spec, parse_spec
+from optsweep_core.planning.spec import Spec, TooManyRuns, parse_spec
 from optsweep_core.storage import datasets, intake, sweeps, workers
 
 log = structlog.get_logger()
 
 
-def plan(services: Services, content: bytes) -> Plan:
-    spec = parse(services, load_document(content, services.settings))
+async def plan(request: Request, services: Services, content: bytes) -> Plan:
+    return await _with_spec(request, services, content, partial(_plan, services))
+
+
+async def submit(
+    request: Request, services: Services, user: User, content: bytes, key: str | None = None
+) -> Sweep:
+    return await _with_spec(request, services, content, partial(_accept, services, user, key))
+
+
+async def _with_spec[T](
+    request: Request, services: Services, content: bytes, work: Callable[[Spec], T]
+) -> T:
+    """A spec's size is only known by parsing it. So it is first tried under a lower limit."""
+
+    def under(limits: Limits) -> T:
+        document = load_document(content, limits)
+        return work(parse_spec(document, limits, workers.plugins(services.db, services.pool)))
+
+    limits = services.settings
+    if limits.max_runs > LARGE_RUNS:
+        with suppress(TooManyRuns):
+            return await to_thread.run_sync(
+                under, limits.model_copy(update={"max_runs": LARGE_RUNS})
+            )
+    return await services.workload.run(lambda: under(limits), limits.max_runs, [request])
+
+
+def _plan(services: Services, spec: Spec) -> Plan:
     used = datasets_of(services, spec)
     whole = sized_round(services, spec, [spec.grid], used)
-    return Plan(
+    found = Plan(
+        name=spec.controls.name,
         total=spec.search.most_runs(spec.grid),
         memory_bytes=max(lane.memory_bytes for lane in whole.lanes),
+        disk_bytes=disk_bytes(spec),
         warnings=plan_warnings(spec, list(used.values())),
     )
+    if (file := services.db.file) and found.disk_bytes > (spare := max(file.spare_bytes(), 0)):
+        message = (
+            f"The results may not fit: they need about {size_text(found.disk_bytes)}, and the "
+            f"database's disk has {size_text(spare)} free. Use fewer runs or steps, or free some."
+        )
+        found.warnings.append(PlanWarning(code="disk", runs=found.total, message=message))
+    return found
 
 
-def submit(services: Services, user: User, content: bytes, key: str | None = None) -> Sweep:
-    db, spec = services.db, parse(services, load_document(content, services.settings))
+def _accept(services: Services, user: User, key: str | None, spec: Spec) -> Sweep:
+    db = services.db
     sweep_id = intake.find_repeat(db, user.name, key, spec) if key else None
     if sweep_id is None:
         used = datasets_of(services, spec)
@@ -46,10 +88,6 @@ def submit(services: Services, user: User, content: bytes, key: str | None = Non
         log.info("sweep accepted", sweep_id=sweep_id, owner=user.name, runs=first.total)
     services.on_work(sweep_id)
     return sweeps.get(db, sweep_id)
-
-
-def parse(services: Services, document: Mapping[str, Any]) -> Spec:
-    return parse_spec(document, services.settings, workers.plugins(services.db, services.pool))
 
 
 def datasets_of(services: Services, spec: Spec) -> dict[str, Dataset]:

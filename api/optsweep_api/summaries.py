@@ -3,6 +3,9 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from functools import partial
+
+from starlette.requests import Request
 
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
@@ -24,11 +27,13 @@ def fingerprint(sweeps: Sequence[Sweep], name: str, form: str, query: Query) -> 
 
 
 async def rendered(
-    services: Services, sweeps: Sequence[Sweep], name: str, form: str, query: Query
+    request: Request, sweeps: Sequence[Sweep], name: str, form: str, query: Query
 ) -> bytes:
     """`form` is `json` or a file's ending."""
     key = fingerprint(sweeps, name, form, query)
-    return await services.cached(key, lambda: _render(services, sweeps, name, form, query))
+    services: Services = request.app.state.services
+    work = partial(_render, services, sweeps, name, form, query)
+    return await services.workload.cached(key, work, sum(one.total for one in sweeps), request)
 
 
 def _render(

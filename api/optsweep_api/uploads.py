@@ -22,6 +22,7 @@ from optsweep_core.domain.errors import Conflict, Invalid, TooLarge, nearest, sh
 from optsweep_core.domain.limits import Limits, size_text
 from optsweep_core.domain.service.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
 from optsweep_core.domain.service.users import User
+from optsweep_core.domain.values import AUTO
 from optsweep_core.storage import datasets
 lazy from optsweep_core.datasets.readers import Table, read_table
 
@@ -41,7 +42,7 @@ async def receive(request: Request, services: Services, user: User) -> Dataset:
         form,
     ):
         arguments = services, user, file.file, file.filename or "", form
-        return await to_thread.run_sync(_add, *arguments, limiter=services.heavy)
+        return await to_thread.run_sync(_add, *arguments, limiter=services.workload.files)
 
 
 @asynccontextmanager
@@ -64,7 +65,7 @@ def needing_room() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        cause = "The server's temporary folder has no room for this upload"
+        cause = "The server's temporary folder has no room for this file"
         raise TooLarge(cause, fix="Have an admin free some, or move it with TMPDIR") from None
 
 
@@ -166,6 +167,7 @@ def _stem(filename: str) -> str:
     path = PureWindowsPath(path.stem) if path.suffix.lower() in COMPRESSED_ENDINGS else path
     stem = "".join(filter(str.isprintable, path.stem))
     stem = stem[:LONGEST_STEM].strip()
+    stem = f"{stem}-data" if stem.lower() == AUTO else stem
     return "data" if ID_PATTERN.fullmatch(stem) or not stem.strip(".") else stem
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -10,10 +10,12 @@ from anyio import CapacityLimiter, to_thread
 
 from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.storage import sweeps
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE
 
 END_POLL_SECONDS = 0.02
 PROGRESS_SECONDS = 0.2
+RECHECK_SECONDS = 2.0
 
 
 @dataclass
@@ -48,15 +50,23 @@ class Watcher:
             raise sweeps.missing(sweep.id)
         return feed.sweep
 
-    async def follow(self, sweep: Sweep) -> AsyncIterator[Sweep]:
-        """The sweep now and after each change, until it ends or is deleted."""
+    async def follow(self, sweep: Sweep, may_go_on: Callable[[], bool]) -> AsyncIterator[Sweep]:
+        """The sweep now and after each change, until it ends or is deleted.
+
+        `may_go_on` is asked on a thread, before each change is told and while there is none.
+        """
         with self._listening(sweep) as feed:
+            told = None
             while (latest := feed.sweep) and not self.closed:
                 changed = feed.changed
-                yield latest
+                if told and not await to_thread.run_sync(may_go_on):
+                    return
+                if latest is not told:
+                    yield (told := latest)
                 if latest.ended:
                     return
-                await changed.wait()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), RECHECK_SECONDS)
 
     @contextmanager
     def _listening(self, sweep: Sweep) -> Iterator[_Feed]:

@@ -8,8 +8,9 @@ from optsweep.client import Client, SweepLike
 from optsweep.specs import SpecLike
 from optsweep_cli.hosting.local import LocalServer
 from optsweep_core.analysis.registry import warm_up
-from optsweep_core.domain.errors import Invalid, Unavailable
+from optsweep_core.domain.errors import DiskFull, Invalid, Unavailable
 from optsweep_core.domain.service.replies import Sweep
+from optsweep_core.storage.faults import FULL
 
 # Long enough for a worker that died to be replaced, with torch to load.
 REPLACEMENT_SECONDS = 60
@@ -30,7 +31,7 @@ class LocalClient(Client):
 
     def submit(self, spec: SpecLike, *, idempotency_key: str | None = None) -> Sweep:
         sweep = super().submit(spec, idempotency_key=idempotency_key)
-        if self._has_workers and sweep.blocked:
+        if self._has_workers and sweep.blocked and sweep.waits_for == "worker":
             if not self.cancel(sweep).counts.done:
                 self.delete(sweep)
             fix = "Change the spec, or send it to a server that has such a worker"
@@ -45,8 +46,10 @@ class LocalClient(Client):
                 self._warming.start()
         served_at = time.monotonic()
         for latest in super()._follow(sweep, deadline, lively=lively):
-            if not (self._has_workers and latest.blocked) or latest.counts.running:
+            if self._has_workers and latest.waits_for == "disk":
+                raise DiskFull(FULL[0], fix=FULL[1])
+            if not self._has_workers or latest.waits_for != "worker" or latest.counts.running:
                 served_at = time.monotonic()
             elif time.monotonic() - served_at > REPLACEMENT_SECONDS:
-                raise Unavailable(latest.blocked.removesuffix("."))
+                raise Unavailable(str(latest.blocked).removesuffix("."))
             yield latest

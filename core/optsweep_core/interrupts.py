@@ -1,5 +1,8 @@
 """Lets long numerical work be stopped between its pieces, as when its sweep is cancelled."""
 
+import os
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +22,23 @@ def stoppable(should_stop: Callable[[], bool] | None) -> Iterator[None]:
         yield
     finally:
         _should_stop.reset(token)
+
+
+@contextmanager
+def ending_forks() -> Iterator[None]:
+    """A child that users' code forks within this block ends with it, and never serves as a slot."""
+    parent = os.getpid()
+    try:
+        yield
+    finally:
+        if os.getpid() != parent:
+            error, status = sys.exception(), 0
+            if isinstance(error, SystemExit):
+                status = error.code if isinstance(error.code, int) else int(error.code is not None)
+            elif error is not None and not isinstance(error, Stopped):
+                traceback.print_exc()
+                status = 1
+            os._exit(status)
 
 
 def stop_if_asked() -> None:

@@ -20,13 +20,17 @@ class Settings(BaseSettings, Limits):
     lease_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 3
     max_run_seconds: PositiveFloat = 6 * 3600
+    checkpoint_seconds: PositiveFloat = 60
+    slice_seconds: PositiveFloat = 10
+    max_snapshot_bytes: int = Field(2**28, gt=0, le=2**29)
     slot_memory_bytes: PositiveInt | None = None
     hardware: str | None = Field(None, max_length=200)
     log_level: str = Field("INFO", pattern="(?i)^(debug|info|warning|error)$")
 
     @property
-    def database(self) -> str:
-        return self.database_url or f"sqlite:///{self.data_dir.expanduser() / 'optsweep.db'}"
+    def stop_seconds(self) -> float:
+        """A slot is killed so long after it was asked to stop."""
+        return min(max(2 * self.lease_seconds / 3, 6), 20)
 
     def slot_memory(self, slots: int) -> int:
         """The bytes that one run may use, when this machine is shared by so many slots."""

@@ -106,3 +106,12 @@ def test_a_data_set_is_never_a_path(lab):
     (file := lab.folder / "table.csv").write_text("x,y\n1,2\n")
     reply = lab.http.post("/v1/sweeps", json={"dataset": str(file), "optimizer": "sgd"})
     assert (reply.status_code, reply.json()["field"]) == (422, "dataset")
+
+
+def test_an_event_stream_closes_once_its_token_is_revoked(guarded):
+    lab, db = guarded
+    headers = bearer(db, "listener")
+    path = f"/v1/sweeps/{lab.submit(SMALL, headers)}/events"
+    with lab.http.stream("GET", path, headers=headers, timeout=12) as stream:
+        tokens.revoke(db, "listener")
+        assert stream.read().count(b"data:") == 1

@@ -85,6 +85,8 @@ def test_events_follow_a_sweep_to_its_end(lab):
             states.append(json.loads(line.removeprefix("data:"))["state"])
             lab.http.post(f"{path}/cancel")
     assert states == ["pending", "cancelled"]
+    last_id = lab.http.get(f"{path}/events").text.partition("id: ")[2].strip()
+    assert lab.http.get(f"{path}/events", headers={"Last-Event-ID": last_id}).status_code == 204
 
 
 def test_a_small_sweep_overtakes_a_large_one(lab):

@@ -2,17 +2,52 @@ from collections import Counter
 
 import pytest
 
-from optsweep_core.domain.runs.scheduling import FairShare, Lane, Offer, why_unserved
+from optsweep_core.domain.runs.scheduling import (
+    FairShare,
+    Holding,
+    Lane,
+    Offer,
+    Party,
+    why_unserved,
+)
 
 
 def serve(share, costs, turns):
     """Seconds given to each (owner, sweep) over so many turns."""
-    given = Counter()
+    given, parties = Counter(), [Party(*key) for key in costs]
     for _ in range(turns):
-        key = min(costs, key=lambda key: share.rank(*key))
-        share.charge(*key, costs[key])
-        given[key] += costs[key]
+        share.forgive(parties)
+        party = min(parties, key=share.rank)
+        holding = Holding(party, [other for other in parties if other != party])
+        holding.add(costs[party])
+        share.charge(holding)
+        given[party] += costs[party]
     return given
+
+
+def test_time_that_nobody_waited_for_is_no_debt():
+    share = FairShare()
+    serve(share, {("a", 1): 40.0}, 1)
+    assert serve(share, {("b", 2): 0.001, ("a", 3): 0.001}, 2)["a", 3]
+
+
+def test_a_debt_is_not_owed_to_those_who_come_later():
+    share = FairShare()
+    serve(share, {("a", 1): 3600.0, ("b", 2): 0.001}, 2)
+    assert not serve(share, {("b", 2): 0.001, ("a", 3): 0.001}, 10)["a", 3]
+    assert serve(share, {("c", 4): 0.001, ("a", 3): 0.001}, 2)["a", 3]
+
+
+def test_a_run_gives_way_only_to_one_who_is_owed_time():
+    share, long, other = FairShare(), Party("a", 1), Party("b", 2)
+    assert not share.is_owed_by(Holding(long, []))
+    assert share.is_owed_by(Holding(long, [other]))
+    share.charge(Holding(other, [long]), at_least=30)
+    holding = Holding(long, [other])
+    holding.add(29)
+    assert not share.is_owed_by(holding)
+    holding.add(2)
+    assert share.is_owed_by(holding)
 
 
 def test_an_owner_with_a_hundred_sweeps_gets_as_much_as_one_with_one():

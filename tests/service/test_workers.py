@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from optsweep_core.domain.presets import preset_text
-from optsweep_worker.local.gpus import count_gpus
+from optsweep_worker.local.gpus import try_gpus
 from tests.service.stage import Stage
 from tests.support.lab import COMMAND, Lab, environment
 from tests.support.programs import Redis, until
@@ -38,7 +38,7 @@ def test_a_worker_refuses_an_unknown_schema_while_running_and_at_start(tmp_path,
 
 
 def test_a_worker_on_a_card_that_is_not_there_says_so(tmp_path, redis):
-    device = f"cuda:{count_gpus()}"
+    device = f"cuda:{len(try_gpus())}"
     env = environment(tmp_path, broker_url=redis.url)
     assert f"--device: there is no {device}" in refusal(env, "worker", "--device", device)
 
@@ -65,3 +65,15 @@ def test_the_study_sent_with_curl_runs_on_two_celery_workers(tmp_path, postgres)
             }
 
         until(lambda: logged() == ids, what="each run in the log")
+
+
+def test_a_gpu_that_cannot_serve_is_logged_and_left_out(tmp_path):
+    """Only the trial of GPUs loads this stand-in for torch, whose one card fails every kernel."""
+    (tmp_path / "torch.py").write_text(
+        "class cuda:\n    device_count = staticmethod(lambda: 1)\n"
+        "def ones(*_, **__):\n    raise RuntimeError('CUDA error: no kernel image is available')"
+    )
+    with Lab(tmp_path, 1, env={"PYTHONPATH": str(tmp_path)}) as lab:
+        (line,) = [line for line in lab.events() if line["event"] == "GPU left out"]
+        assert (line["device"], "no kernel image" in line["reason"]) == ("cuda:0", True)
+        assert [slot["device"] for slot in lab.slots()] == ["cpu"]

@@ -40,7 +40,13 @@ def migrated_rows(old):
 
 
 def migrate(settings, preparation=""):
-    command = [sys.executable, "-c", MIGRATE, settings.database, preparation]
+    command = [
+        sys.executable,
+        "-c",
+        MIGRATE,
+        settings.database_url or f"sqlite:///{settings.data_dir}/optsweep.db",
+        preparation,
+    ]
     return subprocess.run(command, stdout=subprocess.PIPE, text=True)
 
 

@@ -47,11 +47,14 @@ class Lab:
                     self.start_worker()
                 until(lambda: len(self.slots()) == self._workers, 120, "the workers")
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.http.close()
         for process in self._started:
             if process.poll() is None:
@@ -64,15 +67,15 @@ class Lab:
         self._started.append(process)
         return process
 
-    def start_server(self):
+    def start_server(self, healthy=True):
         plugins = () if self.celery else self._plugins
         self.server = self.spawn("serve", "--port", self.port, "--workers", self._workers, *plugins)
-        until(self._healthy, 120, "the server")
+        until(lambda: self._answers(healthy), 120, "the server")
 
-    def _healthy(self):
+    def _answers(self, healthy):
         assert self.server.poll() is None, self.log.read_text()
         with suppress(httpx2.TransportError):
-            return self.http.get("/health").is_success
+            return self.http.get("/health").is_success or not healthy
 
     def start_worker(self, concurrency=1, env=None):
         words = "worker", "--concurrency", concurrency, *self._plugins

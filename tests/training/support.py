@@ -1,6 +1,7 @@
 """Runs specs on an executor, and replays their rows with stock torch."""
 
 import hashlib
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from optsweep_core.datasets.cache import Cache
 from optsweep_core.domain.options import picked
 from optsweep_core.domain.runs.records import Result, RunInput
 from optsweep_core.domain.specs.factors import Factors
+from optsweep_core.interrupts import Stopped
 from optsweep_core.models import MODELS
 from optsweep_core.models.instance import open_instance
 from optsweep_core.planning.replay import problem_rows
@@ -44,6 +46,43 @@ def instance(factors, **options):
     return open_instance(MODELS[factors.model_name], factors, Cache(), **options)
 
 
+class Interrupter:
+    """A depot that has its run saved at every so many pauses, and then sends it away."""
+
+    def __init__(self, every, most=2**30):
+        self._every, self._most, self._asked = every, most, 0
+        self.snapshot, self.trace, self.resumed, self.refusals = None, None, 0, set()
+
+    def cleared(self):
+        self.snapshot = None
+        return self
+
+    @property
+    def wanted(self):
+        self._asked += 1
+        return self._asked > self._every
+
+    def earlier_snapshot(self):
+        content, self.snapshot = self.snapshot, None
+        return content
+
+    def most_bytes(self):
+        return self._most
+
+    def note_start(self, resuming_seconds):
+        self._asked = 0
+        self.resumed += resuming_seconds is not None
+
+    def keep(self, saved):
+        self._asked, self.trace, self.snapshot = 0, saved.trace, saved.snapshot
+        if not saved.refusal:
+            # Another process would have other random streams.
+            torch.manual_seed(len(saved.trace))
+            np.random.seed(len(saved.trace))
+            raise Stopped
+        self.refusals.add(saved.refusal)
+
+
 class Bench:
     def __init__(self, device="cpu", **options):
         self.tables = {}
@@ -54,7 +93,8 @@ class Bench:
     def spec(self, **keys):
         return spec(self.executor.plugins, **keys)
 
-    def sweep(self, table=None, **keys):
+    def sweep(self, table=None, depot=None, **keys):
+        """`depot` makes an `Interrupter` for each run."""
         digest = None
         if issparse(table):
             digest = f"sparse {table.shape}{hashlib.sha256(table.data).hexdigest()}"
@@ -66,9 +106,14 @@ class Bench:
         done, parsed = [], self.spec(**keys)
         for factors in parsed.grid.runs():
             given = picked(RunInput, parsed.controls, factors=factors, dataset_digest=digest)
-            result, trace = self.executor.execute(given)
+            result, trace = self._to_its_end(given, depot and depot())
             done.append(Done(factors, result, {name: trace[name] for name in trace.dtype.names}))
         return done
+
+    def _to_its_end(self, given, depot):
+        while True:
+            with suppress(Stopped):
+                return self.executor.execute(given, depot=depot)
 
     def run(self, table=None, **keys):
         (done,) = self.sweep(table, **keys)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import structlog
 
+from optsweep_core.storage.faults import OUTAGE, details
+
 log = structlog.get_logger()
 
 RETRY_SECONDS = 0.5
@@ -17,12 +19,15 @@ def repeating(name: str, tick: Callable[[], float]) -> Iterator[Callable[[], Non
     wake, closed = threading.Event(), threading.Event()
 
     def repeat() -> None:
+        told = None
         while not closed.is_set():
             try:
-                pause = tick()
+                pause, told = tick(), None
             except Exception as error:
-                log.warning(f"{name} will try again", error=repr(error)[:300])
-                pause = RETRY_SECONDS
+                text = details(error) if isinstance(error, OUTAGE) else repr(error)[:300]
+                if text != told:
+                    log.warning(f"{name} will try again", error=text)
+                pause, told = RETRY_SECONDS, text
             wake.wait(pause)
             wake.clear()
 

@@ -6,7 +6,8 @@ from contextlib import closing
 
 from optsweep_core.settings import Settings
 from optsweep_core.storage import workers
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE, details
 
 
 def complaint() -> str | None:
@@ -16,7 +17,7 @@ def complaint() -> str | None:
         try:
             alive = any(slot.alive and slot.host == host for slot in workers.list_workers(db))
         except OUTAGE as error:
-            return str(error).splitlines()[0]
+            return details(error)
     return None if alive else f"No slot is alive on {host}."
 
 

@@ -3,16 +3,17 @@
 from contextlib import ExitStack
 from functools import partial
 from tempfile import TemporaryFile
-from typing import IO, Annotated
+from typing import IO
 
 import structlog
 from anyio import to_thread, wrap_file
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from optsweep_api import uploads
-from optsweep_api.dependencies import Caller, Id, Shared
+from optsweep_api.dependencies import Caller, IdempotencyKey, Shared
 from optsweep_api.downloads import download
+from optsweep_api.routes.sweeps import Stored
 from optsweep_api.services import Services
 from optsweep_core.bundles.archive import Archive
 from optsweep_core.domain.service.datasets import Dataset
@@ -36,10 +37,10 @@ FORM_FIX = "Send it as in `curl -F file=@sweep.zip`"
     response_class=StreamingResponse,
     responses={200: {"content": {ZIP: {}}}},
 )
-async def export_bundle(sweep_id: Id, services: Shared) -> StreamingResponse:
+async def export_bundle(sweep: Stored, request: Request, services: Shared) -> StreamingResponse:
     """The spec, runs, traces, versions and data sets of a sweep that has ended."""
-    write = partial(bundles.export, services.db, sweep_id)
-    return await download(services, write, f"sweep-{sweep_id}.zip", ZIP)
+    write = partial(bundles.export, services.db, sweep.id)
+    return await download(request, sweep.total, write, f"sweep-{sweep.id}.zip", ZIP)
 
 
 @router.post(
@@ -50,13 +51,13 @@ async def import_bundle(
     response: Response,
     services: Shared,
     user: Caller,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Sweep:
     """Store a bundle as a sweep that is marked `imported`. Nothing in it is executed or reused."""
 
     async def store(file: IO[bytes]) -> Sweep:
         given = services, user, idempotency_key or None, file
-        return await to_thread.run_sync(_import, *given, limiter=services.heavy)
+        return await to_thread.run_sync(_import, *given, limiter=services.workload.files)
 
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         async with uploads.received_file(request, 0, FORM_FIX) as (upload, _):

@@ -113,7 +113,9 @@ async def get_sparse_table(stored: Stored, services: Shared) -> Response:
         save_npz(file := io.BytesIO(), datasets.read_table(services.db, stored), compressed=False)
         return file.getvalue()
 
-    return Response(await to_thread.run_sync(pack, limiter=services.heavy), media_type=BINARY)
+    return Response(
+        await to_thread.run_sync(pack, limiter=services.workload.files), media_type=BINARY
+    )
 
 
 @router.delete("/{dataset}", status_code=204)

@@ -1,20 +1,24 @@
 """Runs: one in full, a page of them, or all as a file."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import IO, Annotated
 
 import polars as pl
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
+lazy from pyarrow.parquet import ParquetWriter
 
 from optsweep_api.dependencies import Id, Shared
 from optsweep_api.downloads import download
 from optsweep_api.openapi import query_parameters
+from optsweep_api.routes.sweeps import Stored
 from optsweep_api.services import Services
 from optsweep_core.analysis.tables import csv_bytes
 from optsweep_core.domain.runs.filters import parse_filters
 from optsweep_core.domain.runs.records import RunDetail, RunPage
 from optsweep_core.domain.service.downloads import download_name
+from optsweep_core.domain.service.replies import Sweep
 from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage.selection import Selection, get_run
 
@@ -52,11 +56,11 @@ def list_runs(
     responses={200: {"content": {CSV: {}}}},
     openapi_extra=FILTERS,
 )
-async def runs_as_csv(sweep_id: Id, request: Request, services: Shared) -> StreamingResponse:
+async def runs_as_csv(sweep: Stored, request: Request, services: Shared) -> StreamingResponse:
     def write(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         file.writelines(csv_bytes(frame, header=not index) for index, frame in enumerate(frames))
 
-    return await _export(services, sweep_id, request, write, "csv", CSV)
+    return await _export(services, sweep, request, write, "csv", CSV)
 
 
 @router.get(
@@ -65,16 +69,19 @@ async def runs_as_csv(sweep_id: Id, request: Request, services: Shared) -> Strea
     responses={200: {"content": {PARQUET: {}}}},
     openapi_extra=FILTERS,
 )
-async def runs_as_parquet(sweep_id: Id, request: Request, services: Shared) -> StreamingResponse:
+async def runs_as_parquet(sweep: Stored, request: Request, services: Shared) -> StreamingResponse:
     def write(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
-        pl.concat(frames, rechunk=False).write_parquet(file)
+        first = next(frames).to_arrow()
+        with ParquetWriter(file, first.schema, compression="zstd") as writer:
+            for table in chain([first], (frame.to_arrow() for frame in frames)):
+                writer.write_table(table)
 
-    return await _export(services, sweep_id, request, write, "parquet", PARQUET)
+    return await _export(services, sweep, request, write, "parquet", PARQUET)
 
 
 async def _export(
     services: Services,
-    sweep_id: int,
+    sweep: Sweep,
     request: Request,
     write: Callable[[Iterator[pl.DataFrame], IO[bytes]], None],
     ending: str,
@@ -85,7 +92,7 @@ async def _export(
 
     def fill(file: IO[bytes]) -> None:
         with services.db.snapshot() as connection:
-            write(Selection(connection, sweep_id, filters).export(), file)
+            write(Selection(connection, sweep.id, filters).export(), file)
 
-    name = f"{download_name([sweep_id], 'runs', query)}.{ending}"
-    return await download(services, fill, name, media_type)
+    name = f"{download_name([sweep.id], 'runs', query)}.{ending}"
+    return await download(request, sweep.total, fill, name, media_type)

@@ -9,12 +9,14 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from optsweep_api.dependencies import Shared
 from optsweep_core.domain.components import ModelInfo, OptimizerInfo
+from optsweep_core.domain.errors import Unavailable
 from optsweep_core.domain.presets import preset_names, preset_text
 from optsweep_core.domain.service.replies import Worker
 from optsweep_core.domain.specs.documents import load_document
 from optsweep_core.models import MODELS
 from optsweep_core.optimizers import OPTIMIZERS
-from optsweep_core.storage import workers
+from optsweep_core.storage import upkeep, workers
+from optsweep_core.storage.faults import OUTAGE, explained
 
 router = APIRouter(tags=["service"])
 VERSION = version("optsweep")
@@ -57,8 +59,12 @@ def preset(name: Annotated[str, Path(examples=["paper"])], services: Shared) -> 
 
 @router.get("/health")
 def health(services: Shared) -> dict[str, str]:
-    """503 if the database does not answer. It needs no token."""
-    services.db.ping()
+    """503, with the cause, unless the database could store a result. It needs no token."""
+    try:
+        upkeep.require_health(services.db)
+    except OUTAGE as error:
+        refusal = explained(error)
+        raise Unavailable(refusal.cause, fix=refusal.fix) from None
     return {"status": "ok", "version": VERSION}
 
 

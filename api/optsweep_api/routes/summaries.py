@@ -5,10 +5,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Path, Request, Response
 
 from optsweep_api import summaries
-from optsweep_api.dependencies import Shared
 from optsweep_api.openapi import query_parameters
 from optsweep_api.routes.sweeps import Several, Stored
-from optsweep_api.services import Services
 from optsweep_core.analysis import registry
 from optsweep_core.domain.service.downloads import download_name
 from optsweep_core.domain.service.replies import Summary, SummaryInfo, Sweep
@@ -53,10 +51,9 @@ async def summary_as_file(
     name: Name,
     ending: Ending,
     request: Request,
-    services: Shared,
 ) -> Response:
     """The summary as a figure or a table."""
-    return await _respond(services, [sweep], name, ending, request)
+    return await _respond([sweep], name, ending, request)
 
 
 @router.get(
@@ -65,19 +62,19 @@ async def summary_as_file(
     responses={304: UNCHANGED},
     openapi_extra=PARAMETERS,
 )
-async def summary(sweep: Stored, name: Name, request: Request, services: Shared) -> Response:
+async def summary(sweep: Stored, name: Name, request: Request) -> Response:
     """The done runs that pass the filters, summarized. `complete` says if that is all of them."""
-    return await _respond(services, [sweep], name, "json", request)
+    return await _respond([sweep], name, "json", request)
 
 
 @router.get(
     "/summaries/{name}.{ending}", response_class=Response, responses=FILES, openapi_extra=PARAMETERS
 )
 async def joint_summary_as_file(
-    sweeps: Several, name: Name, ending: Ending, request: Request, services: Shared
+    sweeps: Several, name: Name, ending: Ending, request: Request
 ) -> Response:
     """A summary of several sweeps, as a figure or a table."""
-    return await _respond(services, sweeps, name, ending, request)
+    return await _respond(sweeps, name, ending, request)
 
 
 @router.get(
@@ -86,16 +83,12 @@ async def joint_summary_as_file(
     responses={304: UNCHANGED},
     openapi_extra=PARAMETERS,
 )
-async def joint_summary(
-    sweeps: Several, name: Name, request: Request, services: Shared
-) -> Response:
+async def joint_summary(sweeps: Several, name: Name, request: Request) -> Response:
     """A summary of several sweeps. A run that two of them hold counts once."""
-    return await _respond(services, sweeps, name, "json", request)
+    return await _respond(sweeps, name, "json", request)
 
 
-async def _respond(
-    services: Services, sweeps: list[Sweep], name: str, form: str, request: Request
-) -> Response:
+async def _respond(sweeps: list[Sweep], name: str, form: str, request: Request) -> Response:
     # A page adds `revision` only to make the browser fetch a figure again.
     ignored = ("revision",) if "sweep_id" in request.path_params else ("revision", "sweep")
     query = [pair for pair in request.query_params.multi_items() if pair[0] not in ignored]
@@ -107,5 +100,5 @@ async def _respond(
         headers["ETag"] = tag = f'"{summaries.fingerprint(sweeps, name, form, query)}"'
         if tag in request.headers.get("if-none-match", ""):
             return Response(status_code=304, headers=headers)
-    content = await summaries.rendered(services, sweeps, name, form, query)
+    content = await summaries.rendered(request, sweeps, name, form, query)
     return Response(content, headers=headers, media_type=MEDIA_TYPES[form])

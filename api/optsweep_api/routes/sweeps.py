@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator
 from typing import Annotated
 
 import structlog
-from anyio import to_thread
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from fastapi.sse import EventSourceResponse
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from optsweep_api import submission
-from optsweep_api.dependencies import Caller, Id, Shared
+from optsweep_api.access import is_still_allowed
+from optsweep_api.dependencies import Caller, Id, IdempotencyKey, Shared
 from optsweep_api.openapi import SPEC_BODY
 from optsweep_core.domain.errors import Conflict
 from optsweep_core.domain.runs.filters import sweep_ids
@@ -54,11 +54,10 @@ async def submit(
     response: Response,
     services: Shared,
     user: Caller,
-    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Sweep:
     """Accept a spec, in JSON or YAML. A repeated `Idempotency-Key` gives the same sweep again."""
-    content = await request.body()
-    sweep = await to_thread.run_sync(submission.submit, services, user, content, idempotency_key)
+    sweep = await submission.submit(request, services, user, await request.body(), idempotency_key)
     response.headers["Location"] = f"/v1/sweeps/{sweep.id}"
     return sweep
 
@@ -66,7 +65,7 @@ async def submit(
 @router.post("/plan", openapi_extra=SPEC_BODY)
 async def plan(request: Request, services: Shared) -> Plan:
     """Count a spec's runs and warn of flaws in its design. Nothing is stored."""
-    return await to_thread.run_sync(submission.plan, services, await request.body())
+    return await submission.plan(request, services, await request.body())
 
 
 @router.get("")
@@ -89,11 +88,28 @@ async def get_sweep(
     return await services.watcher.wait(sweep, wait) if wait and not sweep.ended else sweep
 
 
-@router.get("/{sweep_id}/events", response_class=EventSourceResponse)
-async def events(sweep: Stored, services: Shared) -> AsyncIterator[Sweep]:
+async def _followed(sweep: Stored, last_event_id: Annotated[str | None, Header()] = None) -> Sweep:
+    """A browser connects again whenever a stream ends, until it is answered with 204."""
+    if sweep.ended and last_event_id == _event_id(sweep):
+        raise HTTPException(204)
+    return sweep
+
+
+def _event_id(sweep: Sweep) -> str:
+    return f"{sweep.revision}-{sweep.state}"
+
+
+@router.get(
+    "/{sweep_id}/events",
+    response_class=EventSourceResponse,
+    responses={204: {"description": "`Last-Event-ID` is that of the ended sweep's last event"}},
+)
+async def events(
+    sweep: Annotated[Sweep, Depends(_followed)], request: Request, services: Shared
+) -> AsyncIterator[ServerSentEvent]:
     """The sweep as a server-sent event, now and after each change. The last has `finished_at`."""
-    async for latest in services.watcher.follow(sweep):
-        yield latest
+    async for latest in services.watcher.follow(sweep, lambda: is_still_allowed(services, request)):
+        yield ServerSentEvent(data=latest, id=_event_id(latest))
 
 
 @router.post("/{sweep_id}/cancel")

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 from anyio import to_thread
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from optsweep_api.dependencies import Id, Shared
 from optsweep_api.routes.summaries import MEDIA_TYPES
@@ -23,10 +23,11 @@ router = APIRouter(prefix="/v1", tags=["runs"])
 async def trace_as_figure(
     run_id: Id,
     ending: Literal["png", "svg", "pdf"],
+    request: Request,
     services: Shared,
     x: Annotated[Literal["steps", "passes", "seconds"], Query(description="The x axis")] = "steps",
 ) -> Response:
-    """The run's gap, loss and gradient norm. For a run that is not done, a figure that says so."""
+    """The run's gap, loss and gradient norm. For an unfinished run, as far as it has saved."""
 
     def draw(run: RunDetail) -> bytes:
         with services.db.connect() as connection:
@@ -34,6 +35,9 @@ async def trace_as_figure(
         return trace_figure(run, optimizers, x, ending)
 
     run = await to_thread.run_sync(get_run, services.db, run_id)
-    content = await services.cached(f"trace {run.id} {run.state} {x} {ending}", lambda: draw(run))
+    key = (
+        f"trace {run.id} {run.state} {run.attempt} {run.trace and run.trace.step[-1]} {x} {ending}"
+    )
+    content = await services.workload.cached(key, lambda: draw(run), 1, request)
     headers = {"Cache-Control": "private, no-cache"}
     return Response(content, headers=headers, media_type=MEDIA_TYPES[ending])

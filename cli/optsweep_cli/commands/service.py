@@ -55,12 +55,15 @@ def worker(
     concurrency: Annotated[
         int | None, Option(min=1, metavar="N", help="Slots. By default one a CPU, or 1 on a GPU.")
     ] = None,
+    exit_when_idle: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="End after so long without a run.")
+    ] = None,
     plugins: Plugins = None,
 ) -> None:
     """Run a Celery worker for the server on OPTSWEEP_BROKER_URL."""
     require_extras("`optsweep worker`", "worker")
     slots = concurrency or (default_slots() if device == "cpu" else 1)
-    raise typer.Exit(run_worker(read_settings(), device, slots, plugins or ()))
+    raise typer.Exit(run_worker(read_settings(), device, slots, plugins or (), exit_when_idle))
 
 
 def workers(server: Server = None, as_json: Json = False) -> None:

@@ -47,7 +47,9 @@ def plan(
         found = client.plan(upload_data(client, given, options.upload_options(target, reading)))
     if as_json:
         return show_json(found)
-    show(f"{counted(found.total, 'run')}. The largest needs {size_text(found.memory_bytes)}.")
+    memory, disk = size_text(found.memory_bytes), size_text(found.disk_bytes)
+    show(f"{found.name}: {counted(found.total, 'run')}.")
+    show(f"The largest needs {memory} of memory, and the results about {disk} of disk.")
     for warning in found.warnings:
         show()
         show(f"{warning.code.replace('_', ' ')} ({counted(warning.runs, 'run')})", "bold yellow")

@@ -39,7 +39,8 @@ def show_sweep(sweep: Sweep) -> None:
 
 def remark_if_blocked(sweep: Sweep, server: str | None) -> None:
     if sweep.blocked:
-        advice = "" if server else " `optsweep serve` on this data folder starts workers."
+        needs_workers = not server and sweep.waits_for == "worker"
+        advice = " `optsweep serve` on this data folder starts workers." * needs_workers
         remark(sweep.blocked + advice, label="Waiting:")
 
 

@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from optsweep_core.domain.errors import Invalid, Unavailable
 from optsweep_core.settings import Settings
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage import upkeep
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE, details, explained, lasting_cause
 from optsweep_migrations import schema
 
 
@@ -21,11 +23,19 @@ def read_settings(**overrides: Any) -> Settings:
 
 
 @contextmanager
-def migrated_database(settings: Settings) -> Iterator[Database]:
+def migrated_database(settings: Settings, *, for_runs: bool = False) -> Iterator[Database]:
+    """On a full disk it still opens, since deleting is the way out."""
     with closing(Database(settings)) as db:
         try:
+            db.tend_disk()
             schema.upgrade(db)
+            if for_runs:
+                upkeep.require_writable(db)
+                upkeep.allow_shrinking(db)
+            yield db
         except OUTAGE as error:
-            cause = f"The database cannot be opened: {str(error).splitlines()[0]}"
-            raise Unavailable(cause, fix="Check OPTSWEEP_DATABASE_URL") from None
-        yield db
+            if not lasting_cause(error):
+                raise Unavailable(details(error), fix="Check OPTSWEEP_DATABASE_URL") from None
+            refusal = explained(error)
+            refusal.field = str(db.file.path) if db.file else None
+            raise refusal from None

@@ -14,6 +14,7 @@ from optsweep_core.storage import workers
 from optsweep_worker.chores import repeating
 from optsweep_worker.local.pool import LocalPool
 from optsweep_worker.local.supervisor import supervising
+from optsweep_worker.recovery.cleaner import Cleaner
 from optsweep_worker.recovery.janitor import Janitor
 lazy from optsweep_worker.brokered.dispatcher import Dispatcher
 
@@ -55,6 +56,7 @@ def chores(services: Services, pool: LocalPool | None, *, dispatch: bool = False
     db, settings = services.db, services.settings
     with ExitStack() as stack:
         stack.enter_context(repeating("janitor", Janitor(db, settings).tick))
+        stack.enter_context(repeating("cleaner", Cleaner(db).tick))
         wake_searches = stack.enter_context(repeating("searches", Rounds(services).tick))
         wakers = [pool.wake_again] if pool else []
         if pool:

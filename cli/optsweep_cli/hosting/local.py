@@ -38,10 +38,11 @@ def local_server(pool: LocalPool | None = None, *, gpus: bool = False) -> Iterat
     )
     token = secrets.token_urlsafe(32)
     with ExitStack() as stack:
-        db = stack.enter_context(migrated_database(settings))
+        db = stack.enter_context(migrated_database(settings, for_runs=bool(pool)))
         services = Services(settings, db, own_token=token, pool=pool.name if pool else None)
         server = HttpServer(services)
         if pool:
+            db.require_room(0)
             pool.start(settings, gpus=gpus)
         stack.enter_context(chores(services, pool))
         listener = bind("127.0.0.1", 0)

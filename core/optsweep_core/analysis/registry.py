@@ -34,7 +34,7 @@ from optsweep_core.analysis.summaries import (
 )
 from optsweep_core.analysis.tables import csv_bytes, finite, typed_columns
 from optsweep_core.analysis.tuning import BEST
-from optsweep_core.domain.errors import NotFound, nearest, shown
+from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.runs.filters import Filters
 from optsweep_core.domain.service.replies import Counts, Summary, SummaryInfo
 from optsweep_core.domain.specs.grid import Phase
@@ -65,6 +65,8 @@ KINDS = {
     )
 }
 PARAMETERS = tuple(dict.fromkeys(name for kind in KINDS.values() for name in kind.parameters))
+# These bound the server's memory.
+MOST_GROUPS, MOST_ROWS = 20_000, 250_000
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
 
@@ -125,7 +127,9 @@ def summarize(
     try:
         if not source.counts.done:
             raise Unanswerable(_why_none(source))
+        _refuse_too_many_groups(query)
         finding = kind.find(query)
+        _refuse_past(MOST_ROWS, finding.table.height, "rows")
     except Unanswerable as reason:
         finding = Finding(query.groups(), pl.DataFrame(), None, str(reason))
     table = finite(finding.table)
@@ -171,6 +175,17 @@ def render(report: ComputedSummary, format: str) -> bytes:
 def warm_up() -> None:
     """Import matplotlib and load its fonts, so that the first real figure is quick."""
     draw_sample()
+
+
+def _refuse_too_many_groups(query: Query) -> None:
+    if query.by and query.source.counts.done > MOST_GROUPS:
+        _refuse_past(MOST_GROUPS, query.source.frame(query.by).n_unique(), "groups")
+
+
+def _refuse_past(most: int, count: int, things: str) -> None:
+    if count > most:
+        cause = f"the summary would have {count:,} {things}, and the limit is {most:,}"
+        raise Invalid(cause, field="by", fix="Group by fewer factors, filter, or export the runs")
 
 
 def _provenance(report: ComputedSummary) -> dict[str, pl.Expr]:

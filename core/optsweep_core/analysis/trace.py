@@ -25,6 +25,10 @@ def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: s
     else:
         draw = partial(_draw, run=run, trace=run.trace, work=work)
         verdict = f"Outcome: {run.outcome}, after {counted(run.steps_taken or 0, 'step')}."
+        if run.outcome is None:
+            verdict = (
+                f"Unfinished: this is what it has saved, up to step {run.trace.step[-1]:,.10g}."
+            )
     return figure_bytes(draw, f"Run {run.id}: {run.optimizer}", verdict, optimizers, format)
 
 
@@ -32,13 +36,13 @@ def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
     column, x_title = WORK[work]
     x = np.array(getattr(trace, column) or trace.data_passes, float)
     if work == "seconds":
-        x_title = f"{run.seconds_basis} seconds".capitalize()
+        x_title = f"{run.seconds_basis or ''} seconds".strip().capitalize()
         if trace.seconds is None:
             x = seconds_along(named_columns({"data_passes": x}), run.seconds)
     titles = {
         name: title
         for name, title in METRICS.values()
-        if name != "relative_gap" or run.optimal_loss is not None
+        if name != "relative_gap" or run.optimal_loss is not None or any(trace.relative_gap)
     }
     curves = titles | {name: axis_title(name) for name in trace.model_extra or ()}
     style = canvas.optimizer(run.optimizer)

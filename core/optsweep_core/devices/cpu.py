@@ -3,10 +3,8 @@
 __lazy_modules__ = ["torch", "optsweep_core.kernels.stacks"]
 
 import functools
-import platform
 import time
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +15,7 @@ from optsweep_core.devices.base import Device, Number
 from optsweep_core.kernels.stacks import add_rows, row_norms, scale_rows
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.linalg.triangle import triangle
-
-CPU_INFO = Path("/proc/cpuinfo")
+from optsweep_core.machine import processor_name
 
 
 class Cpu(Device):
@@ -28,9 +25,7 @@ class Cpu(Device):
     runs_kernels = True
 
     def describe(self) -> str:
-        lines = CPU_INFO.read_text().splitlines() if CPU_INFO.exists() else []
-        models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        return next(models, platform.processor() or platform.machine())
+        return processor_name()
 
     def put(self, array: Array) -> Array:
         return array

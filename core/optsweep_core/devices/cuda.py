@@ -34,8 +34,9 @@ class Gpu(Device):
     def describe(self) -> str:
         return torch.cuda.get_device_name(self.place)
 
-    def memory_bytes(self) -> int:
-        return int(torch.cuda.get_device_properties(self.place).total_memory)
+    def free_bytes(self) -> int:
+        """Other programs may hold the rest."""
+        return int(torch.cuda.mem_get_info(self.place)[0])
 
     def put(self, array: Array) -> Vector:
         return torch.from_numpy(array).to(self.place, copy=True)

@@ -46,6 +46,10 @@ class Unavailable(UserError):
     status = 503
 
 
+class DiskFull(UserError):
+    status = 507
+
+
 def shown(value: object) -> str:
     """A user's value, quoted, and short enough for a message."""
     text = repr(value)

@@ -57,6 +57,9 @@ class Rule(BaseModel):
             return None
         try:
             return self._convert(value)
+        except OverflowError:
+            fix = f"Give at most {LARGEST_WHOLE:,}"
+            raise Invalid(f"{shown(value)} is too large", field=field, fix=fix) from None
         except (ValueError, ArithmeticError):
             near = self.choices and word
             fix = nearest(word, self.choices) if near else f"Give {self.wanted()}"
@@ -110,6 +113,8 @@ class Rule(BaseModel):
         if not math.isfinite(number):
             raise ValueError
         if self.type == "int":
+            if exact > LARGEST_WHOLE and self.le is None:
+                raise OverflowError
             if exact != exact.to_integral_value() or abs(exact) > LARGEST_WHOLE:
                 raise ValueError
             number = int(exact)

@@ -2,6 +2,7 @@
 
 import fcntl
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -39,7 +40,8 @@ def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """
     jit = numba.njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
     dispatcher = jit(function)
-    dispatcher._cache = _SharedCache(function)  # What `cache=True` does, with our class.
+    with suppress(RuntimeError):  # No folder can be written, so each process compiles for itself.
+        dispatcher._cache = _SharedCache(function)  # What `cache=True` does, with our class.
     return cast("Callable[P, T]", dispatcher)
 
 

@@ -269,7 +269,8 @@ class UpdateRule[S: State](Optimizer[S]):
 
     def step(self, state: S, here: Evaluation, schedule: Schedule) -> Evaluation | None:
         if self.settings.batch_size is not None:
-            self.epoch(state, here, schedule, self.settings.batch_size)
+            self.epoch(state, schedule, self.settings.batch_size, state.enter_step())
+            state.step_start = None
             return None
         if self._clip_norm and here is not UNUSED:
             clip(here, self._clip_norm, self.device)
@@ -277,11 +278,11 @@ class UpdateRule[S: State](Optimizer[S]):
         self.count_updates(state)
         return arrived
 
-    def epoch(self, state: S, here: Evaluation, schedule: Schedule, size: int) -> None:
-        """An update for each batch of a fresh shuffle."""
+    def epoch(self, state: S, schedule: Schedule, size: int, done: int) -> None:
+        """An update for each batch of a fresh shuffle, apart from the first `done`."""
         assert state.sampler is not None
         order = self.device.put(state.sampler.permutation(self.oracle.problem.n_samples))
-        for first in range(0, self.step_plan().rows, size):
+        for first in range(done * size, self.step_plan().rows, size):
             self.update_on(state, order[first : first + size], size, schedule)
 
     def update_on(self, state: S, chosen: Vector, size: int, schedule: Schedule) -> None:

@@ -85,13 +85,13 @@ class SGD(UpdateRule[State]):
     def update(self, state: State, here: Evaluation, rate: Number, evaluate: Evaluate) -> None:
         self.device.add(state.weights, -rate, here[1])
 
-    def epoch(self, state: State, here: Evaluation, schedule: Schedule, size: int) -> None:
+    def epoch(self, state: State, schedule: Schedule, size: int, done: int) -> None:
         if self._row_steps is None:
-            super().epoch(state, here, schedule, size)
+            super().epoch(state, schedule, size, done)
             return
         assert state.sampler is not None
         shuffle = state.sampler.permutation(self.oracle.problem.n_samples)
-        self._row_steps.take(state, shuffle, schedule)
+        self._row_steps.take(state, shuffle[done * size :], schedule)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import get_blas_funcs
@@ -57,6 +58,10 @@ class _SecondOrder[S: State](UpdateRule[S]):
 @dataclass
 class NewtonState(State):
     hessian: Inverse | None = None
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        self.hessian = self.hessian and Inverse(*self.hessian)
 
     def size_in_bytes(self) -> int:
         return 0 if self.hessian is None else int(self.hessian.upper.nbytes)

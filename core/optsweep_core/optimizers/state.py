@@ -24,6 +24,20 @@ class State:
     """Draws the batches, if there are any."""
     average: Vector = field(default=None, kw_only=True)
     """Of the points so far, if the recipe scores one."""
+    step_start: tuple[int, dict[str, Any]] | None = field(default=None, kw_only=True)
+    """Within a step of several updates: `updates` and the sampler's state as the step began."""
+
+    def enter_step(self) -> int:
+        """Returns how many of the step's updates were made before this state was saved.
+
+        The sampler is put back, so that the step draws the same rows again.
+        """
+        assert self.sampler is not None
+        if self.step_start is None:
+            self.step_start = self.updates, dict(self.sampler.bit_generator.state)
+            return 0
+        first, self.sampler.bit_generator.state = self.step_start
+        return self.updates - first
 
     def snapshot(self) -> dict[str, Any]:
         """A copy in plain containers, arrays and numbers, from which the run can go on exactly."""
@@ -56,10 +70,10 @@ class State:
     def _shared_fields(self) -> dict[str, Any]:
         sampler = self.sampler and self.sampler.bit_generator.state
         points = copy.deepcopy({"weights": self.weights, "average": self.average})
-        return points | {"updates": self.updates, "sampler": sampler}
+        return points | {"updates": self.updates, "sampler": sampler, "step_start": self.step_start}
 
     def _restore_shared_fields(self, saved: dict[str, Any]) -> None:
         self.weights[...], self.updates = saved["weights"], saved["updates"]
-        self.average = copy.deepcopy(saved["average"])
+        self.average, self.step_start = copy.deepcopy(saved["average"]), saved["step_start"]
         if self.sampler is not None:
             self.sampler.bit_generator.state = saved["sampler"]

@@ -5,6 +5,7 @@ __lazy_modules__ = ["torch"]
 import copy
 import inspect
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -76,11 +77,13 @@ class TorchState(State):
         self._restore_shared_fields(saved)
         self.rate = saved["rate"]
         for optimizer, its_own in zip(self.optimizers, saved["optimizers"], strict=True):
-            optimizer.load_state_dict(copy.deepcopy(its_own))
-            # Loading casts tensors to the parameters' precision, and some classes keep another.
+            # Loading casts tensors to the parameters' precision, and warns. That is undone below.
+            with warnings.catch_warnings(action="ignore"):
+                optimizer.load_state_dict(copy.deepcopy(its_own))
             parameters = [one for group in optimizer.param_groups for one in group["params"]]
-            for index, entries in its_own["state"].items():
-                optimizer.state[parameters[index]].update(copy.deepcopy(entries))
+            for index, entries in its_own.get("state", {}).items():
+                if isinstance(index, int):
+                    optimizer.state[parameters[index]].update(copy.deepcopy(entries))
 
     def size_in_bytes(self) -> int:
         """All tensors that the optimizers hold, even through another that they wrap."""

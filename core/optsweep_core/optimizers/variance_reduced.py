@@ -95,13 +95,14 @@ class _VarianceReduced(Optimizer[MemoryState]):
         return MemoryState(weights, np.zeros(shape, weights.dtype), np.zeros_like(weights))
 
     def step(self, state: MemoryState, here: Evaluation, schedule: Schedule) -> None:
-        self._take_rows(state, self.step_plan().rows, schedule)
+        self._take_rows(state, self.step_plan().rows, schedule, state.enter_step())
 
-    def _take_rows(self, state: MemoryState, count: int, schedule: Schedule) -> None:
-        """Draw so many rows, and make an update for each batch of them."""
+    def _take_rows(self, state: MemoryState, count: int, schedule: Schedule, done: int) -> None:
+        """Draw so many rows, and make an update for each batch of them but the first `done`."""
         assert state.sampler is not None
         for part in blocks(count, self._size * max(1, DRAWN_AT_ONCE // self._size)):
             chosen = state.sampler.integers(self._n, size=part.stop - part.start)
+            chosen = chosen[max(done * self._size - part.start, 0) :]
             if self._row_steps is not None:
                 self._row_steps.take(state, chosen, schedule, state.memory, state.mean)
                 continue
@@ -109,6 +110,7 @@ class _VarianceReduced(Optimizer[MemoryState]):
                 direction = self._direction(state, chosen[batch])
                 state.weights -= schedule(state.updates) * direction
                 self.count_updates(state)
+        state.step_start = None
 
     def _direction(self, state: MemoryState, batch: Array) -> Array:
         """mean + (fresh − remembered), where each row counts 1/size even in a short batch."""
@@ -198,15 +200,16 @@ class SVRG(_VarianceReduced):
 
     def step(self, state: MemoryState, here: Evaluation, schedule: Schedule) -> None:
         assert state.sampler is not None
-        state.memory[:], state.mean[:] = state.weights, here[1]
-        if self._row_steps is not None:
-            # The kernel adds the penalty's exact gradient by itself.
-            state.mean -= self._row_steps.penalty * state.memory
+        if not (done := state.enter_step()):
+            state.memory[:], state.mean[:] = state.weights, here[1]
+            if self._row_steps is not None:
+                # The kernel adds the penalty's exact gradient by itself.
+                state.mean -= self._row_steps.penalty * state.memory
         count = self.step_plan().rows
         if self.options["anchor"] == "random":
             # Iterates after the chosen one would be thrown away, so they are never made.
             count = min(count, self._size * int(state.sampler.integers(count) // self._size + 1))
-        self._take_rows(state, count, schedule)
+        self._take_rows(state, count, schedule, done)
 
 
 FAMILY = (SAG, SAGA, SVRG)

@@ -7,10 +7,11 @@ from typing import Any
 
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import size_text
-from optsweep_core.domain.options import field_names
+from optsweep_core.domain.options import field_names, option_rules
 from optsweep_core.domain.runs.scheduling import Lane
 from optsweep_core.domain.service.datasets import Dataset
 from optsweep_core.domain.specs.grid import Grid, Method, ModelChoice, most_steps
+from optsweep_core.domain.values import Scalar
 from optsweep_core.models import model_facts
 from optsweep_core.optimizers import optimizer_facts
 from optsweep_core.planning.memory import DataShape, TableShape, estimate_bytes
@@ -64,25 +65,42 @@ class Round:
             grid.optimizers[method.optimizer_name],
         )
         model_info = grid.model_infos[model.model_name]
-        need = estimate_bytes(
-            shape,
-            TableShape(dataset.n_samples, dataset.n_features, dataset.n_classes, dataset.n_entries)
-            if dataset
-            else None,
-            model_facts(model_info).with_options(model.model_options),
-            optimizer_facts(info),
-            method.optimizer_options,
-            most_steps(method),
-            method.batch_size,
+        table = (
+            None
+            if dataset is None
+            else TableShape(
+                dataset.n_samples, dataset.n_features, dataset.n_classes, dataset.n_entries
+            )
         )
-        if need > (most := self._slot_bytes[shape.device]):
+
+        def need_with(options: Mapping[str, Scalar]) -> int:
+            return estimate_bytes(
+                shape,
+                table,
+                model_facts(model_info).with_options(options),
+                optimizer_facts(info),
+                method.optimizer_options,
+                most_steps(method),
+                method.batch_size,
+            )
+
+        if (need := need_with(model.model_options)) > (most := self._slot_bytes[shape.device]):
             size = f"{shape.n_samples or 0:,} × {shape.n_features or 0:,}"
+            field, remedy = "dataset" if dataset else "n_samples", "Use fewer samples or features"
+            # The model is to blame if one of its options, put back to its default, would do.
+            for name, rule in option_rules(model_facts(model_info)).items():
+                if (
+                    name in model.model_options
+                    and need_with(model.model_options | {name: rule.default}) <= most
+                ):
+                    field, remedy = name, f"Give the model a smaller {name}"
+                    break
             raise Invalid(
                 f"{method.optimizer} on {dataset.name if dataset else size} ({model.model}, "
                 f"{shape.dtype}) needs {size_text(need)} of memory, and the largest "
                 f"{shape.device} slot has {size_text(most)}",
-                field="dataset" if dataset else "n_samples",
-                fix="Use fewer samples or features, or start a worker with more memory a slot",
+                field=field,
+                fix=f"{remedy}, or start a worker with more memory a slot",
             )
         plugin, model_plugin = (
             one.plugin_key if one.plugin else None for one in (info, model_info)

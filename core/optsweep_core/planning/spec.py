@@ -44,6 +44,10 @@ REQUIRED_WITHOUT_DATASET = ("n_samples", "n_features", "condition_number")
 ABSENT = Levels((None,))
 
 
+class TooManyRuns(Invalid):
+    """It is raised before the runs are listed."""
+
+
 @dataclass(frozen=True)
 class Spec:
     controls: Controls
@@ -255,7 +259,7 @@ def _check_size(
 
 def _too_many(total: int, largest_key: str, limits: Limits) -> Invalid:
     count = f"{total:,}" if total < 10**18 else "over 1e18"
-    return Invalid(
+    return TooManyRuns(
         f"the sweep would have {count} runs, and the limit is {limits.max_runs:,}",
         field=largest_key,
         fix="Give it fewer values, or split the sweep",

@@ -29,6 +29,7 @@ from optsweep_core.plugins.building import build
 from optsweep_core.plugins.conventions import ROWS, UPDATES, Conventions
 from optsweep_core.plugins.gradients import WatchedGradient, with_graph
 from optsweep_core.problems.base import Evaluation
+from optsweep_core.problems.generators import restore_generators, saved_generators
 from optsweep_core.problems.oracle import Oracle
 
 
@@ -40,19 +41,13 @@ class PluginState(TorchState):
     """Whether its last step did."""
 
     def snapshot(self) -> dict[str, Any]:
-        on_gpu = torch.cuda.get_rng_state() if self.parameters[0].is_cuda else None
-        generators = torch.get_rng_state(), on_gpu, np.random.get_state(), random.getstate()
-        return super().snapshot() | {"generators": generators, "calls_closure": self.calls_closure}
+        own = {"generators": saved_generators(), "calls_closure": self.calls_closure}
+        return super().snapshot() | own
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)
         self.calls_closure = saved["calls_closure"]
-        on_cpu, on_gpu, numpys, pythons = saved["generators"]
-        torch.set_rng_state(on_cpu)
-        if on_gpu is not None:
-            torch.cuda.set_rng_state(on_gpu)
-        np.random.set_state(numpys)
-        random.setstate(pythons)
+        restore_generators(saved["generators"])
 
 
 class PluginOptimizer(TorchOptimizer):

@@ -47,7 +47,7 @@ class AutogradProblem(UsersProblem):
         l2: float,
         batch_size: int | None,
     ) -> None:
-        self._written, self._splits, self._batch_size = written, splits, batch_size
+        self.written, self._splits, self._batch_size = written, splits, batch_size
         self.device, self._place, kind = device, torch.device(device.place), getattr(torch, dtype)
         self._train = splits.get("train")
         self.n_samples = self._train.count if self._train else 1
@@ -83,6 +83,15 @@ class AutogradProblem(UsersProblem):
         if self._module is not None:
             return trained_tensors(self._module)
         return [TensorInfo("weight", tuple(self._subject.shape), hidden=self._subject.ndim > 1)]
+
+    def snapshot(self) -> dict[str, Any]:
+        buffers = self._module.named_buffers() if self._module is not None else ()
+        return super().snapshot() | {"buffers": dict(buffers)}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        super().restore(saved)
+        for name, buffer in saved["buffers"].items():
+            self._subject.get_buffer(name).data = buffer
 
     def first_weights(self) -> Vector:
         """No copy is needed, since this problem serves a single run."""
@@ -153,9 +162,9 @@ class AutogradProblem(UsersProblem):
             for split in self._splits or ["train"]:
                 rows = self._splits.get(split)
                 functions: dict[str, Callable[..., Any]] = (
-                    {} if split == "train" else {"loss": self._written.loss}
+                    {} if split == "train" else {"loss": self.written.loss}
                 )
-                functions |= self._written.metrics
+                functions |= self.written.metrics
                 for share, batch in self._batches(rows) if functions else ():
                     for name, function in functions.items():
                         value = self._one_number(function(self._subject, *batch), name).double()
@@ -237,10 +246,10 @@ class AutogradProblem(UsersProblem):
 
     @cached_property
     def _mapped(self) -> MappedLoss:
-        return MappedLoss(self._written.loss, self._subject, self._parameters)
+        return MappedLoss(self.written.loss, self._subject, self._parameters)
 
     def _loss(self, batch: Batch) -> torch.Tensor:
-        loss = self._one_number(self._written.loss(self._subject, *batch), "loss")
+        loss = self._one_number(self.written.loss(self._subject, *batch), "loss")
         if not loss.requires_grad:
             fix = "Compute it with torch from its first argument, and do not detach it"
             raise Invalid("its loss does not depend on the parameters", fix=fix)

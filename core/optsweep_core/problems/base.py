@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -57,9 +57,19 @@ class Objective(ABC):
     """Whether evaluations also take a matrix with a row of weights for each of several runs.
     They then give a loss and a row of gradients for each."""
 
+    written: Any = None
+    """The `optsweep.Problem`, if a user wrote it."""
+
     @abstractmethod
     def evaluate(self, weights: Vector) -> Evaluation:
         """On all rows."""
+
+    def snapshot(self) -> dict[str, Any]:
+        """What evaluations change, such as batch norm's statistics. It is not copied."""
+        return {}
+
+    def restore(self, saved: dict[str, Any]) -> None:  # noqa: B027 - most have nothing to restore
+        """Turn a new problem of the same run into the one whose snapshot this is."""
 
     def first_weights(self) -> Vector:
         """The start on the device, for a run to take over and change."""

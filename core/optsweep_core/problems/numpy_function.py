@@ -7,13 +7,14 @@ from optsweep_core.domain.authoring import Problem
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.linalg.arrays import Array
 from optsweep_core.problems.base import Evaluation, TensorInfo
+from optsweep_core.problems.generators import generator_states, unchanged_generators
 from optsweep_core.problems.probing import probed_smoothness
-from optsweep_core.problems.users_code import UsersProblem, generator_states, unchanged_generators
+from optsweep_core.problems.users_code import UsersProblem
 
 
 class NumpyProblem(UsersProblem):
     def __init__(self, written: Problem, device: Device, dtype: str, l2: float) -> None:
-        self._written, self.device, self._l2, self.n_samples = written, device, l2, 1
+        self.written, self.device, self._l2, self.n_samples = written, device, l2, 1
         start = np.array(written.start, dtype)
         self._shape, self.start = start.shape, start.reshape(-1)
         with unchanged_generators():
@@ -34,7 +35,7 @@ class NumpyProblem(UsersProblem):
             return self.evaluate(weights)
 
     def scores(self, weights: Vector) -> dict[str, float]:
-        point, metrics = self.device.get(weights).reshape(self._shape), self._written.metrics
+        point, metrics = self.device.get(weights).reshape(self._shape), self.written.metrics
         with unchanged_generators():
             return {
                 f"train_{name}": float(metric(point.copy())) for name, metric in metrics.items()
@@ -49,10 +50,10 @@ class NumpyProblem(UsersProblem):
 
     def _on_host(self, weights: Array) -> tuple[float, Array]:
         """Each call gets its own copy, since a user's function may change its argument."""
-        assert self._written.gradient is not None
+        assert self.written.gradient is not None
         point = weights.reshape(self._shape)
-        loss = np.asarray(self._written.loss(point.copy()))
-        gradient = np.array(self._written.gradient(point.copy()), weights.dtype)
+        loss = np.asarray(self.written.loss(point.copy()))
+        gradient = np.array(self.written.gradient(point.copy()), weights.dtype)
         if loss.size != 1:
             raise Invalid(f"its loss has the shape {loss.shape}", fix="Return one number")
         if gradient.shape != self._shape:

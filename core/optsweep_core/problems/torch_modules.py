@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from optsweep_core.problems.base import TensorInfo
-from optsweep_core.problems.users_code import unchanged_generators
+from optsweep_core.problems.generators import unchanged_generators
 
 LAYERS = (nn.Linear, nn.modules.conv._ConvNd)
 EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)

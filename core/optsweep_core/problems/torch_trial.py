@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from optsweep_core.problems.users_code import generator_states
+from optsweep_core.problems.generators import generator_states
 
 
 class Findings(NamedTuple):

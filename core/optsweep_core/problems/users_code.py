@@ -1,15 +1,11 @@
 """What the problems that run a user's own code have in common."""
 
-import pickle
-import random
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import numpy as np
+from typing import Any
 
 from optsweep_core.devices.base import Vector
 from optsweep_core.problems.base import Objective
+from optsweep_core.problems.generators import restore_generators, saved_generators
 
 
 class UsersProblem(Objective):
@@ -23,18 +19,8 @@ class UsersProblem(Objective):
     def scores(self, weights: Vector) -> dict[str, float]:
         """The held-out losses, and each of the model's own metrics on each split."""
 
+    def snapshot(self) -> dict[str, Any]:
+        return {"generators": saved_generators()}
 
-def generator_states() -> object:
-    """Equal before and after some code, unless it drew from NumPy's or Python's generator."""
-    return pickle.dumps(np.random.get_state()), random.getstate()
-
-
-@contextmanager
-def unchanged_generators() -> Iterator[None]:
-    """What is drawn from NumPy's and Python's global generators in here is drawn again later."""
-    numpys, pythons = np.random.get_state(), random.getstate()
-    try:
-        yield
-    finally:
-        np.random.set_state(numpys)
-        random.setstate(pythons)
+    def restore(self, saved: dict[str, Any]) -> None:
+        restore_generators(saved["generators"])

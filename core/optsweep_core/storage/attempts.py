@@ -24,7 +24,7 @@ from optsweep_core.storage.claims import Claim
 from optsweep_core.storage.control import TALLY, tally, tally_values
 from optsweep_core.storage.database import Database, Now
 from optsweep_core.storage.encoding import decode_fields, decode_trace, encode_result, encode_trace
-from optsweep_core.storage.tables import in_state, running_in, runs, traces
+from optsweep_core.storage.tables import in_state, running_in, runs, snapshots, traces
 
 RESULT_NAMES = tuple(Result.model_fields)
 LONGEST_ERROR = 8000
@@ -49,6 +49,7 @@ RUNNING = (
 )
 LOCKED = RUNNING.with_for_update()
 ADD_TRACE = insert(traces)
+DROP_SNAPSHOT = snapshots.delete().where(snapshots.c.run_id == bindparam("run"))
 EARLIER = (
     select(runs.c.hardware, traces.c.worker, traces.c.threads, cast(traces.c.versions, Text))
     .add_columns(*traces.c["task_id", "column_names", "points"], *runs.c[RESULT_NAMES])
@@ -86,7 +87,7 @@ class Recovery:
     error: str | None
 
 
-def _fence(claim: Claim) -> dict[str, int]:
+def fence(claim: Claim) -> dict[str, int]:
     return {"run": claim.run_id, "fence": claim.attempt}
 
 
@@ -102,7 +103,7 @@ def _still_held(
 def renew(db: Database, claims: Sequence[Claim], lease_seconds: float) -> None:
     with db.direct.transaction() as cursor:
         db.direct.execute_many(
-            cursor, RENEW, [_fence(one) | {"lease_seconds": lease_seconds} for one in claims]
+            cursor, RENEW, [fence(one) | {"lease_seconds": lease_seconds} for one in claims]
         )
 
 
@@ -115,7 +116,7 @@ def is_any_held(db: Database, claims: Sequence[Claim]) -> bool:
 def hand_back(db: Database, claims: Sequence[Claim]) -> None:
     """Return the runs to pending, at no charge to them."""
     with db.direct.transaction() as cursor:
-        db.direct.execute_many(cursor, HAND_BACK, list(map(_fence, claims)))
+        db.direct.execute_many(cursor, HAND_BACK, list(map(fence, claims)))
 
 
 def hand_back_all(db: Database, worker_id: str) -> None:
@@ -145,15 +146,15 @@ def known_keys(db: Database, keys: Collection[bytes]) -> set[bytes]:
         return set(connection.scalars(query))
 
 
-def finish(db: Database, endings: Sequence[Ending]) -> int:
+def finish(db: Database, endings: Sequence[Ending], *, has_snapshot: bool = False) -> int:
     """Store these results in one transaction, and count those whose attempts still held their runs.
 
-    A reused one is a full copy.
+    A reused one is a full copy. Only a run that went alone can have a snapshot.
     """
     rows, versions = [], json.dumps(endings[0].record.versions)
     for claim, record, key, reused in endings:
         values = encode_result(record.result)
-        values.update(_fence(claim), hardware=record.hardware, result_key=key, reused=reused)
+        values.update(fence(claim), hardware=record.hardware, result_key=key, reused=reused)
         trace = encode_trace(record.trace) | {
             "run_id": claim.run_id,
             "worker": record.worker,
@@ -164,11 +165,14 @@ def finish(db: Database, endings: Sequence[Ending]) -> int:
             "task_id": record.task_id,
         }
         rows.append((values, trace))
+    db.require_room(sum(ending.record.trace.nbytes for ending in endings))
     with db.direct.transaction() as cursor:
         held = _still_held(db, cursor, [ending.claim for ending in endings], LOCKED)
         if rows := [row for row in rows if row[0]["run"] in held]:
             db.direct.execute_many(cursor, DONE, [values for values, _ in rows])
             db.direct.execute_many(cursor, ADD_TRACE, [trace for _, trace in rows])
+            if has_snapshot:
+                db.direct.execute(cursor, DROP_SNAPSHOT, {"run": endings[0].claim.run_id})
             counts = {"done": len(rows), "reused": sum(values["reused"] for values, _ in rows)}
             db.direct.execute(cursor, TALLY, tally_values(endings[0].claim.sweep.id, **counts))
     return len(rows)
@@ -179,7 +183,8 @@ def fail(db: Database, claim: Claim, error: str) -> None:
     lines = (CONTROL.sub(" ", line) for line in error[-LONGEST_ERROR:].splitlines())
     with db.transaction() as connection:
         values = {"state": RunState.FAILED.value, "error": "\n".join(lines)}
-        if connection.execute(END, _fence(claim) | values).rowcount:
+        if connection.execute(END, fence(claim) | values).rowcount:
+            connection.execute(DROP_SNAPSHOT, {"run": claim.run_id})
             tally(connection, claim.sweep.id, failed=1)
 
 
@@ -229,6 +234,7 @@ def _take_away(
                     change, {"run": run.id, "fence": run.attempt, "strikes": run.strikes + strike}
                 )
                 if last:
+                    connection.execute(DROP_SNAPSHOT, {"run": run.id})
                     tally(connection, run.sweep_id, failed=1)
                 recovered.append(Recovery(run.id, run.sweep_id, error if last else None))
     return recovered

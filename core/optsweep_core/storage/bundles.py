@@ -37,7 +37,6 @@ from optsweep_core.storage.tables import (
     dataset_uses,
     definitions,
     runs,
-    sweeps,
     traces,
 )
 lazy from optsweep_core.bundles.checks import Census
@@ -92,10 +91,8 @@ def export(db: Database, sweep_id: int, file: IO[bytes]) -> None:
 
 def find_repeat(db: Database, owner: str, key: str, manifest: Manifest) -> int | None:
     """The sweep that this owner has already imported under this idempotency key."""
-    query = select(sweeps).where(sweeps.c.owner == owner, sweeps.c.idempotency_key == key)
-    with db.connect() as connection:
-        if (earlier := connection.execute(query).first()) is None:
-            return None
+    if (earlier := intake.sweep_with_key(db, owner, key)) is None:
+        return None
     if not earlier.imported or earlier.created_at != manifest.created_at.timestamp():
         cause = f"it was used for sweep {earlier.id}, which is not this bundle's"
         raise Invalid(cause, field="Idempotency-Key", fix="Use a new key for a new sweep")

@@ -20,9 +20,10 @@ from optsweep_core.storage.tables import (
     definitions,
     in_state,
     runs,
+    snapshots,
     sweeps,
 )
-from optsweep_core.storage.workers import live_offers
+from optsweep_core.storage.workers import live_slots
 
 FACTOR_NAMES = tuple(Factors.model_fields)
 
@@ -79,8 +80,10 @@ LEASED = {
     "worker_id": bindparam("worker"),
     "lease_until": Now() + bindparam("lease_seconds"),
     "deadline": Now() + bindparam("run_seconds"),
+    "claimed_at": Now(),
 }
-ACTIVE = select(sweeps.c.id, sweeps.c.code_version, sweeps.c.total).where(IS_ACTIVE)
+HAS_SNAPSHOTS = select(snapshots.c.run_id).where(snapshots.c.sweep_id == sweeps.c.id).exists()
+ACTIVE = select(*sweeps.c["id", "code_version", "total"], HAS_SNAPSHOTS).where(IS_ACTIVE)
 THIS_SWEEP = runs.c.sweep_id == bindparam("sweep")
 PENDING = (
     select(runs.c.id)
@@ -90,8 +93,8 @@ PENDING = (
 WAITING = select(func.count()).select_from(PENDING.limit(bindparam("most")).subquery())
 
 
-def active_sweeps(db: Database) -> list[tuple[int, str, int]]:
-    """Each unfinished sweep's id, the code version that its runs require, and their number."""
+def active_sweeps(db: Database) -> list[tuple[int, str, int, bool]]:
+    """Each unfinished sweep's id, its runs' code version and number, and whether any is saved."""
     with db.direct.cursor() as cursor:
         return list(db.direct.execute(cursor, ACTIVE, {}).fetchall())
 
@@ -113,7 +116,7 @@ def assignment(db: Database, sweep_id: int) -> Assignment | None:
     )
 
 
-def _claim_statement() -> Any:
+def _next_run() -> Any:
     """Drawing a problem can cost more than its runs, so slots keep to their own problems.
 
     A slot takes the next run of the problem it has, else one of a problem past all that are
@@ -133,21 +136,43 @@ def _claim_statement() -> Any:
         first_pending(runs.c.ordinal >= untouched),
         first_pending(),
     )
+    return select(chosen)
+
+
+def _suspended_run() -> Any:
+    """The snapshots are few, so the search goes from them to the runs."""
+    waits = (runs.c.lane == bindparam("in_lane")) & in_state(RunState.PENDING)
+    is_waiting = select(waits).where(runs.c.id == snapshots.c.run_id).correlate(snapshots)
+    saved = select(snapshots.c.run_id).where(snapshots.c.sweep_id == bindparam("sweep"))
+    return saved.where(is_waiting.scalar_subquery()).limit(literal_column("1"))
+
+
+def _claiming(chosen: Any) -> Any:
     return (
         update(runs)
-        .where(runs.c.id == select(chosen).scalar_subquery())
+        .where(runs.c.id == chosen.scalar_subquery())
         .values(LEASED)
         .returning(*runs.c["id", "attempt", "ordinal", "problem_end"], *runs.c[FACTOR_NAMES])
     )
 
 
-CLAIM = _claim_statement()
+CLAIM = _claiming(_next_run())
+RESUME = _claiming(_suspended_run()).where(in_state(RunState.PENDING))
 
 
 def claim(
-    db: Database, sweep: Assignment, lane: int, terms: Terms, *, after: Claim | None
+    db: Database,
+    sweep: Assignment,
+    lane: int,
+    terms: Terms,
+    *,
+    after: Claim | None,
+    resume: bool = False,
 ) -> Claim | None:
-    """Take a pending run of this lane. `after` is this slot's last claim in the sweep."""
+    """Take a pending run of this lane. `after` is this slot's last claim in the sweep.
+
+    With `resume`, a run that has a snapshot goes first, so that few are ever left half done.
+    """
     parameters = {
         "sweep": sweep.id,
         "in_lane": lane,
@@ -157,7 +182,8 @@ def claim(
     }
     # A claim that a power cut undoes has lost nothing.
     with db.direct.cursor(durable=False) as cursor:
-        rows = db.direct.execute(cursor, CLAIM, parameters).fetchall()
+        rows = resume and db.direct.execute(cursor, RESUME, parameters).fetchall()
+        rows = rows or db.direct.execute(cursor, CLAIM, parameters).fetchall()
     if not rows:
         return None
     run_id, attempt, ordinal, problem_end, *values = rows[0]
@@ -180,7 +206,7 @@ def demand(db: Database, per_slot: int) -> dict[str, int]:
     with db.connect() as connection:
         unfinished = connection.execute(active.where(IS_ACTIVE)).all()
         offers = (
-            [o for o, private, _ in live_offers(connection) if not private] if unfinished else []
+            [one.offer for one in live_slots(connection) if not one.private] if unfinished else []
         )
         slots = Counter(device_kind(offer.device) for offer in offers)
         for sweep in unfinished:

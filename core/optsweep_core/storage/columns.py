@@ -4,6 +4,7 @@ Each column comes from the database as one JSON array. Row by row, the driver wo
 and some objects for every run, which takes longer than the query and holds the GIL throughout.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -49,6 +50,32 @@ def _sqlite_array(element: JsonArray, compiler: Any, **options: Any) -> str:
 @compiles(JsonArray, "postgresql")
 def _postgresql_array(element: JsonArray, compiler: Any, **options: Any) -> str:
     return f"json_agg({compiler.process(element.clauses, **options)})::text"
+
+
+class JsonTexts(FunctionElement[str]):
+    """The texts of a JSON array, for `in_`. A statement takes only so many parameters."""
+
+    type = Text()
+    inherit_cache = True
+
+
+@compiles(JsonTexts, "sqlite")
+def _sqlite_texts(element: JsonTexts, compiler: Any, **options: Any) -> str:
+    return f"(SELECT value FROM json_each({compiler.process(element.clauses, **options)}))"
+
+
+@compiles(JsonTexts, "postgresql")
+def _postgresql_texts(element: JsonTexts, compiler: Any, **options: Any) -> str:
+    return (
+        f"(SELECT json_array_elements_text({compiler.process(element.clauses, **options)}::json))"
+    )
+
+
+def among(name: str, texts: Sequence[str]) -> ColumnElement[bool]:
+    """Whether a run's column has one of these, of which there may be any number."""
+    if len(texts) <= RUNS_AT_ONCE // 10:
+        return runs.c[name].in_(texts)
+    return runs.c[name].bool_op("IN")(JsonTexts(json.dumps(texts)))
 
 
 def frame_type(name: str) -> Any:

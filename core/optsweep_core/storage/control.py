@@ -18,6 +18,7 @@ from optsweep_core.storage.tables import (
     in_state,
     running_in,
     runs,
+    snapshots,
     sweeps,
     variants,
 )
@@ -47,6 +48,7 @@ def tally_values(sweep_id: int, **changes: int) -> dict[str, int]:
 
 def cancel(db: Database, sweep_id: int) -> None:
     """A worker finds that it no longer holds its run, and stops at the next step."""
+    db.tend_disk()
     _change_admission(db, sweep_id, OPEN, SUSPENDED)
     unfinished = runs.c.state.in_([RunState.PENDING, RunState.RUNNING])
     for chunk in _chunks(db, sweep_id):
@@ -55,6 +57,8 @@ def cancel(db: Database, sweep_id: int) -> None:
             result = connection.execute(ended.values(state=RunState.CANCELLED, finished_at=Now()))
             if result.rowcount:
                 tally(connection, sweep_id, cancelled=result.rowcount)
+    with db.connect() as connection:
+        connection.execute(snapshots.delete().where(snapshots.c.sweep_id == sweep_id))
 
 
 def retry(db: Database, sweep_id: int) -> None:
@@ -91,6 +95,7 @@ def adopt_unfinished(db: Database) -> None:
 
 def delete(db: Database, sweep_id: int) -> None:
     """The sweep is gone at once for every reader. `purge` then frees its rows."""
+    db.tend_disk()
     running = update(runs).where(running_in(sweep_id))
     this = update(sweeps).where(sweeps.c.id == sweep_id)
     with db.transaction() as connection:

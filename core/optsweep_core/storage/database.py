@@ -4,26 +4,36 @@ Connections autocommit, so a lone statement is one round trip and holds no lock 
 returns. Anything more begins its transaction explicitly.
 """
 
+import errno
+import math
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, Double, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.settings import Settings
+from optsweep_core.storage import faults
 from optsweep_core.storage.direct import Direct
-
-OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
-"""The errors after which the same call may succeed. A transaction left idle ends in the third."""
+from optsweep_core.storage.sqlite_file import SqliteFile, has_checkpoint_race
 
 # As many connections as the API has threads.
 POOL = {"pool_size": 5, "max_overflow": 35}
-BUSY_SECONDS = 30
+BUSY_SECONDS, FAULT_SECONDS = 30, 5
+SQLITE_SETUP = (
+    "PRAGMA journal_mode=WAL",
+    "PRAGMA synchronous=FULL",
+    "PRAGMA foreign_keys=ON",
+    # Or the log would keep its largest size, and a delete would write as much as it frees.
+    "PRAGMA journal_size_limit=4500000",
+    "PRAGMA secure_delete=FAST",
+)
 
 
 class Now(FunctionElement[float]):
@@ -47,15 +57,24 @@ class Database:
     def __init__(self, settings: Settings, *, pre_ping: bool = True) -> None:
         """Without `pre_ping`, the caller retries after a restart of the database."""
         try:
-            url = make_url(settings.database)
+            url = make_url(settings.database_url or "sqlite://")
         except exc.ArgumentError, ValueError:
             url = make_url("unknown://")
+        if not settings.database_url:  # As text in a URL, a folder's % or ? would be misread.
+            url = url.set(database=str(settings.data_dir.expanduser() / "optsweep.db"))
+        self.file: SqliteFile | None = None
+        self._fault: BaseException | None = None
+        self._fault_until = 0.0
+        self.needs_checkpoints = False
+        """Whether `upkeep.checkpoint` must be called now and then."""
         self.sqlite = url.get_backend_name() == "sqlite"
         arguments: dict[str, Any]
         if self.sqlite and url.database and url.database != ":memory:":
-            Path(url.database).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self.file = SqliteFile(url.database)
+            self.file.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             arguments = {"timeout": BUSY_SECONDS}
-            setup = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON"]
+            self.needs_checkpoints = has_checkpoint_race(sqlite3.sqlite_version_info)
+            setup = [*SQLITE_SETUP, *["PRAGMA wal_autocheckpoint=0"] * self.needs_checkpoints]
         elif url.get_backend_name() in ("postgres", "postgresql"):
             if "@" in (url.host or ""):  # The rest of the password would be logged as a host.
                 fix = "Write it as %40, or give the password as PGPASSWORD"
@@ -81,9 +100,12 @@ class Database:
 
             @event.listens_for(made, "connect")
             def prepare(connection: Any, _: Any) -> None:
+                if self.file and not self.file.path.stat().st_size:
+                    connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # Later is too late.
                 for statement in setup:
                     connection.execute(statement)
 
+            event.listen(made, "handle_error", self._on_error)
             return made
 
         pre_ping = pre_ping and not self.sqlite
@@ -134,20 +156,38 @@ class Database:
             connection.invalidate()
             raise exc.OperationalError("COPY", None, error) from error
 
-    def ping(self) -> None:
-        with self.connect() as connection:
-            connection.exec_driver_sql("SELECT 1 FROM sweeps LIMIT 1").all()
+    def require_room(self, size: int) -> None:
+        """For a write of about so many bytes, which go to the log and then to the file."""
+        if self.file and self.file.spare_bytes() < 2 * size:
+            raise faults.as_outage(errno.ENOSPC)
 
-    def is_write_locked(self) -> bool:
-        """Whether someone has kept SQLite's one write lock for the last two seconds."""
-        if not self.sqlite:
-            return False
-        with closing(sqlite3.connect(str(self.engine.url.database), timeout=2)) as connection:
-            try:
-                connection.execute("BEGIN IMMEDIATE")
-            except sqlite3.OperationalError:
-                return True
-        return False
+    def tend_disk(self) -> None:
+        """On a full disk, this makes the room that a cancel or a delete needs."""
+        if self.file:
+            self.file.tend_reserve()
+
+    @property
+    def fault(self) -> BaseException | None:
+        """Damage that this process has met, or a write that has lately failed."""
+        return self._fault if time.monotonic() < self._fault_until else None
+
+    def note_damage(self) -> None:
+        damage = sqlite3.DatabaseError("a check of its pages failed")
+        damage.sqlite_errorname = "SQLITE_CORRUPT"
+        self._note(damage)
+
+    def _note(self, error: BaseException) -> None:
+        is_damage = faults.lasting_cause(error) == faults.DAMAGED
+        if (
+            until := math.inf if is_damage else time.monotonic() + FAULT_SECONDS
+        ) > self._fault_until:
+            self._fault, self._fault_until = error, until
+
+    def _on_error(self, context: ExceptionContext) -> None:
+        """A driver's error that has a known cause becomes an outage, whatever its own class."""
+        if faults.lasting_cause(error := context.original_exception):
+            self._note(error)
+            raise exc.OperationalError(None, None, error)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -25,6 +25,7 @@ def store(db: Database, dataset: Dataset, table: NDArray[np.float64]) -> bool:
     False if another has taken its name meanwhile. What was written is then left to `purge`.
     """
     content = np.ascontiguousarray(table, "<f8").data.cast("B")
+    db.require_room(len(content))
     this = update(datasets).where(datasets.c.id == dataset.id, datasets.c.touched_at > 0)
     row = {"id": dataset.id, "digest": dataset.digest, "document": dataset.model_dump(mode="json")}
     with db.connect() as connection:
@@ -75,6 +76,7 @@ def get(db: Database, reference: str) -> Dataset:
 
 
 def delete(db: Database, dataset_id: str) -> None:
+    db.tend_disk()
     users = select(dataset_uses.c.sweep_id).where(dataset_uses.c.dataset_id == dataset_id)
     this = datasets.c.id == dataset_id
     with db.transaction() as connection:

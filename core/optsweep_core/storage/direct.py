@@ -7,11 +7,13 @@ Values pass unconverted: JSON as text, and on SQLite, truth values as numbers.
 
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import ClauseElement, Engine, exc
+
+from optsweep_core.storage.faults import lasting_cause
 
 FIRST_PAUSE = 0.00005
 LONGEST_PAUSE = 0.05
@@ -32,9 +34,12 @@ class Direct:
             connection = self.engine.raw_connection()
             cursor = connection.cursor()
             if self._sqlite:
-                self._send(cursor, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                self._send(cursor.execute, f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
             yield cursor
-        except (driver.OperationalError, driver.InterfaceError, driver.InternalError) as error:
+        except driver.Error as error:
+            passing = driver.OperationalError, driver.InterfaceError, driver.InternalError
+            if not (isinstance(error, passing) or lasting_cause(error)):
+                raise
             if connection:
                 connection.invalidate()
             raise exc.OperationalError(None, None, error) from error
@@ -45,7 +50,7 @@ class Direct:
     @contextmanager
     def transaction(self) -> Iterator[Any]:
         with self.cursor() as cursor:
-            self._send(cursor, "BEGIN IMMEDIATE" if self._sqlite else "BEGIN")
+            self._send(cursor.execute, "BEGIN IMMEDIATE" if self._sqlite else "BEGIN")
             yield cursor
             cursor.execute("COMMIT")
 
@@ -67,7 +72,11 @@ class Direct:
 
     def execute(self, cursor: Any, statement: ClauseElement, values: Mapping[str, Any]) -> Any:
         sql, constants = self._compile(statement, values)
-        return self._send(cursor, sql, {**constants, **values})
+        return self._send(cursor.execute, sql, {**constants, **values})
+
+    def run_script(self, cursor: Any, sql: str) -> None:
+        """For a statement of SQLite's that `execute` would stop after its first step."""
+        self._send(cursor.executescript, sql)
 
     def _compile(self, statement: ClauseElement, values: Mapping[str, Any]) -> tuple[str, Any]:
         """A statement must be a constant, and be given the same names every time."""
@@ -77,11 +86,11 @@ class Direct:
             self._compiled[statement] = str(compiled), constants
         return self._compiled[statement]
 
-    def _send(self, cursor: Any, *arguments: Any) -> Any:
+    def _send(self, execute: Callable[..., Any], *arguments: Any) -> Any:
         pause, deadline = FIRST_PAUSE, time.monotonic() + self._busy_seconds
         while True:
             try:
-                return cursor.execute(*arguments)
+                return execute(*arguments)
             except sqlite3.OperationalError as error:
                 busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
                 if not busy or time.monotonic() > deadline:

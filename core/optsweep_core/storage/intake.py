@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 from sqlalchemy import Connection, exc, func, insert, select, update
@@ -19,10 +20,12 @@ from optsweep_core.domain.specs.grid import (
     varied_names,
 )
 from optsweep_core.domain.values import Scalar
+from optsweep_core.planning.disk import ROW_BYTES
 from optsweep_core.planning.lanes import Round
 from optsweep_core.planning.spec import Spec
 from optsweep_core.storage import control
 from optsweep_core.storage.database import Database, Now
+from optsweep_core.storage.faults import OUTAGE
 from optsweep_core.storage.tables import (
     ARRIVING,
     IS_LISTED,
@@ -53,14 +56,16 @@ class Described(Protocol):
     def variants(self) -> list[Variant]: ...
 
 
+def sweep_with_key(db: Database, owner: str, key: str) -> Any:
+    """The row and the spec of this owner's sweep with this idempotency key, or None."""
+    query = select(sweeps, definitions.c.spec).join(definitions).where(sweeps.c.owner == owner)
+    with db.connect() as connection:
+        return connection.execute(query.where(sweeps.c.idempotency_key == key)).first()
+
+
 def find_repeat(db: Database, owner: str, key: str, spec: Spec) -> int | None:
     """The sweep that this owner has already submitted under this idempotency key."""
-    query = select(sweeps.c.id, definitions.c.spec).join(definitions)
-    with db.connect() as connection:
-        earlier = connection.execute(
-            query.where(sweeps.c.owner == owner, sweeps.c.idempotency_key == key)
-        ).first()
-    if earlier is None:
+    if (earlier := sweep_with_key(db, owner, key)) is None:
         return None
     if not spec.means(earlier.spec):
         cause = f"it was used for sweep {earlier.id}, with another spec"
@@ -83,6 +88,7 @@ def accept(
         "spec": spec.document,
         "plugins": [info.model_dump(mode="json") for info in spec.plugins],
     }
+    db.require_room(first.total * ROW_BYTES)
     admission = OPEN if spec.search.adaptive else SEALED
     with db.transaction() as connection:
         sweep_id = create_hidden(
@@ -113,12 +119,17 @@ def fill[T](
     arriving = update(sweeps).where(sweeps.c.id == sweep_id, sweeps.c.visibility == ARRIVING)
     try:
         for chunk in chunks:
+            db.require_room(len(chunk) * ROW_BYTES)
             total -= len(chunk)
             reveal = {} if total else {"visibility": LISTED, "idempotency_key": key}
             with db.transaction() as connection:
                 if not connection.execute(arriving.values(touched_at=Now(), **reveal)).rowcount:
                     raise Unavailable("The submission stalled", fix="Submit it again")
                 add(connection, chunk)
+    except OUTAGE:
+        with suppress(*OUTAGE):  # Or its rows would hold the disk until they are stale.
+            control.delete(db, sweep_id)
+        raise
     except exc.IntegrityError:
         control.delete(db, sweep_id)
         if key is None:

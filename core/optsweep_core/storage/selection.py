@@ -31,6 +31,7 @@ from optsweep_core.storage.tables import (
     datasets,
     definitions,
     runs,
+    snapshots,
     sweeps,
     traces,
 )
@@ -41,7 +42,15 @@ TRACES_AT_ONCE = 500
 
 
 def get_run(db: Database, run_id: int) -> RunDetail:
-    query = select(*runs.c[RUN_NAMES], traces).select_from(runs.join(sweeps).outerjoin(traces))
+    """An unfinished run's trace is what it has saved so far."""
+    either = (
+        func.coalesce(traces.c[n], snapshots.c[n]).label(n) for n in ("column_names", "points")
+    )
+    query = select(
+        *runs.c[RUN_NAMES], *traces.c["worker", "threads", "versions", "task_id"], *either
+    )
+    query = query.add_columns(snapshots.c.refusal.label("not_saved"))
+    query = query.select_from(runs.join(sweeps).outerjoin(traces).outerjoin(snapshots))
     with db.connect() as connection:
         row = connection.execute(query.where(runs.c.id == run_id, IS_LISTED)).mappings().first()
     if row is None:

@@ -7,10 +7,9 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from optsweep_core.domain.errors import NotFound
 from optsweep_core.domain.runs.records import RunState
-from optsweep_core.domain.runs.scheduling import Lane, why_unserved
 from optsweep_core.domain.service.replies import Counts, Sweep, SweepPage
-from optsweep_core.storage.claims import count_pending
 from optsweep_core.storage.database import Database
+from optsweep_core.storage.obstacles import Obstacles
 from optsweep_core.storage.tables import (
     IS_ACTIVE,
     IS_LISTED,
@@ -22,7 +21,6 @@ from optsweep_core.storage.tables import (
     running_in,
     sweeps,
 )
-from optsweep_core.storage.workers import live_offers
 
 ENDED = ("done", "failed", "cancelled")
 RUNNING = select(func.count()).where(running_in(sweeps.c.id)).scalar_subquery()
@@ -110,16 +108,7 @@ def _state(counts: Counts, admission: str) -> RunState:
 
 
 def _build(connection: Connection, rows: Collection[Any]) -> list[Sweep]:
-    slots = live_offers(connection) if any(row.finished_at is None for row in rows) else []
-
-    def blocked(row: Any) -> str | None:
-        offers = [offer for offer, private, only in slots if not private or only in (None, row.id)]
-        for index, lane in enumerate(row.lanes):
-            why = why_unserved(offers, Lane(*lane), row.controls["hardware"], row.code_version)
-            if why and count_pending(connection, row.id, index):
-                return why
-        return None
-
+    obstacles = Obstacles(connection)
     return [
         Sweep.model_validate(
             {
@@ -128,7 +117,7 @@ def _build(connection: Connection, rows: Collection[Any]) -> list[Sweep]:
                 "counts": (counts := _counts(row)),
                 "state": _state(counts, row.admission),
                 "sealed": row.admission == SEALED,
-                "blocked": blocked(row) if counts.pending else None,
+                **obstacles.of(row, counts)._asdict(),
             }
         )
         for row in rows

@@ -122,6 +122,7 @@ runs = Table(
     Column("worker_id", Text),
     Column("lease_until", Double),
     Column("deadline", Double),
+    Column("claimed_at", Double),
     Column("finished_at", Double),
     Column("reused", Boolean, nullable=False, server_default=text("false")),
     Column("hardware", Text),
@@ -150,6 +151,18 @@ traces = Table(
     # A row of little-endian doubles for each point, and the names of those, between commas.
     *_required(points=LargeBinary),
     Column("column_names", Text, nullable=False, server_default=FIRST_TRACE_COLUMNS),
+)
+
+# What an unfinished run has saved: its trace so far, and its state or the reason that it has none.
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("run_id", Id, ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    Column("sweep_id", Id, nullable=False, index=True),
+    *_required(column_names=Text, points=LargeBinary),
+    Column("refusal", Text),
+    Column("origin", Text),
+    Column("content", LargeBinary),  # Last, so that SQLite reads the others without it.
 )
 
 workers = Table(

@@ -10,7 +10,8 @@ from optsweep_core.domain.specs.factors import COMPONENT_FACTORS
 from optsweep_core.domain.specs.grid import Variant
 from optsweep_core.domain.values import Scalar, squeezed, value_text
 from optsweep_core.models import MODELS
-from optsweep_core.storage.tables import runs, variants
+from optsweep_core.storage.columns import among
+from optsweep_core.storage.tables import variants
 
 
 def read_variants(connection: Connection, sweep_id: int) -> list[Variant]:
@@ -66,11 +67,9 @@ class Variants:
     def condition(self, name: str, wanted: list[Scalar]) -> ColumnElement[bool]:
         """For a filter on a component, or on one of its options."""
         if name in COMPONENT_FACTORS:
-            return runs.c[name].in_(
-                [hit for one in wanted for hit in self._matches(name, str(one))]
-            )
+            return among(name, [hit for one in wanted for hit in self._matches(name, str(one))])
         stored, values = self.values(name)
-        return runs.c[stored].in_([text for text, value in values.items() if value in wanted])
+        return among(stored, [text for text, value in values.items() if value in wanted])
 
     def _matches(self, factor: str, wanted: str) -> list[str]:
         """A label picks itself. A name that is no label here picks all its variants."""

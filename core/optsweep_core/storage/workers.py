@@ -1,7 +1,7 @@
 """Which worker slots exist, and what they offer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
@@ -78,10 +78,18 @@ def list_workers(db: Database) -> list[Worker]:
     ]
 
 
-def live_offers(connection: Connection) -> list[tuple[Offer, bool, int | None]]:
-    """Each live slot's offer, whether it is private, and if so the sweep that it serves."""
+class LiveSlot(NamedTuple):
+    id: str
+    offer: Offer
+    private: bool
+    only_sweep: int | None
+    """The one that a private slot serves."""
+
+
+def live_slots(connection: Connection) -> list[LiveSlot]:
     return [
-        (
+        LiveSlot(
+            row.id,
             Offer(
                 row.device,
                 row.hardware,

@@ -3,7 +3,6 @@
 __lazy_modules__ = ["optsweep_core.devices.cuda"]  # It loads torch.
 
 import operator
-import os
 import platform
 import traceback
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
@@ -27,7 +26,8 @@ from optsweep_core.domain.components import ComponentInfo, ModelInfo, OptimizerI
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.specs.factors import PROBLEM_FACTORS
-from optsweep_core.interrupts import Stopped, stoppable
+from optsweep_core.interrupts import Stopped, ending_forks, stoppable
+from optsweep_core.machine import usable_cpus
 from optsweep_core.models import MODELS
 from optsweep_core.models.base import Model
 from optsweep_core.models.from_function import FunctionModel
@@ -43,7 +43,8 @@ from optsweep_core.training.cohorts.sharing import CannotShare, cohort_key, may_
 from optsweep_core.training.cohorts.sizing import Room, room_for
 from optsweep_core.training.cohorts.trial import keeps_to_itself
 from optsweep_core.training.results import Done
-from optsweep_core.training.run import OptimizerClass, run
+from optsweep_core.training.run import LiveRun, OptimizerClass
+from optsweep_core.training.snapshots.saver import Depot, run_with_snapshots
 from optsweep_core.training.warm_up import warm_up
 
 LIBRARIES = ("torch", "numpy", "scipy", "numba")
@@ -75,34 +76,44 @@ class Executor:
         self.device: Device = CPU
         if device != "cpu":
             self.device = gpu = Gpu(device)
-            self.memory_bytes = gpu.memory_bytes()
+            # Its data passes through the host's memory, so a run must fit both.
+            self.memory_bytes = min(memory_bytes, gpu.free_bytes())
         self.hardware = self.device.describe()
         self.versions = {"python": platform.python_version()}
         self.versions |= {name: metadata.version(name) for name in LIBRARIES}
 
-        plugins = load_plugins(plugin_files)
+        with ending_forks():
+            plugins = load_plugins(plugin_files)
         self.plugins = [plugin.info for plugin in plugins.values()]
         self.plugin_versions = {name: plugin.version for name, plugin in plugins.items()}
         self._plugin_kinds = {key: plugin.kind for key, plugin in plugins.items()}
 
         # Slots share the cores, and a timing means little if the thread count varies.
-        self.threads = 1 if self.device is CPU else os.cpu_count() or 1
+        self.threads = 1 if self.device is CPU else usable_cpus()
         threadpool_limits(self.threads)
-        self._caches = ProblemCaches(min(memory_bytes, self.memory_bytes))
+        self._caches = ProblemCaches(self.memory_bytes)
         self._table_shapes: dict[str | None, TableShape] = {}
         self._last_problem: Hashable = None
         self._rooms: dict[Hashable, Room | None] = {}
 
     def execute(
-        self, given: RunInput, should_stop: ShouldStop = None, plugin_keys: PluginKeys = None
+        self,
+        given: RunInput,
+        should_stop: ShouldStop = None,
+        plugin_keys: PluginKeys = None,
+        depot: Depot | None = None,
     ) -> Done:
-        """One run alone. Raises `Stopped` if it is asked to.
+        """One run alone. Raises `Stopped` if it is asked to. With a `depot`, it can be saved.
 
         A plug-in may share a name with what is built in. `plugin_keys` says which the run means.
         """
         kind, model = self._classes(given, plugin_keys)
         with self._guarded(model, should_stop):
-            return run(given, kind, self._ready(given, kind, model))
+
+            def build() -> LiveRun:
+                return LiveRun(given, kind, self._ready(given, kind, model))
+
+            return run_with_snapshots(build, depot) if depot else build().finish()
 
     def may_share(self, given: RunInput, plugin_keys: PluginKeys = None) -> bool:
         """A quick answer. Only `room_for` is sure."""
@@ -114,12 +125,14 @@ class Executor:
     ) -> Room | None:
         """How many runs like this one can step together, or None if it should run alone."""
         kind, model = self._classes(given, plugin_keys)
-        if may_share(given, kind) and (key := _room_key(given, kind)) not in self._rooms:
+        if not may_share(given, kind):
+            return None
+        if (key := _room_key(given, kind)) not in self._rooms:
             if len(self._rooms) > MOST_ROOMS:
                 self._rooms.clear()
             with self._guarded(model, should_stop):
                 self._rooms[key] = self._measure_room(given, kind, model)
-        return self._rooms[_room_key(given, kind)] if may_share(given, kind) else None
+        return self._rooms[key]
 
     def execute_together(
         self,
@@ -172,7 +185,7 @@ class Executor:
     @contextmanager
     def _guarded(self, model: type[Model], should_stop: ShouldStop) -> Iterator[None]:
         try:
-            with np.errstate(all="ignore"), stoppable(should_stop):
+            with np.errstate(all="ignore"), stoppable(should_stop), ending_forks():
                 yield
         except (Stopped, CannotShare):
             raise

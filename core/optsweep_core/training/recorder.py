@@ -3,8 +3,11 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from optsweep_core.devices.base import Vector
 from optsweep_core.domain.runs.records import StopReason
+from optsweep_core.linalg.arrays import Array
 from optsweep_core.models.base import Scorer
 
 AUTOMATIC_POINTS = 100
@@ -32,6 +35,14 @@ class Recorder:
         else:
             found = {name: value for score in self._scorers for name, value in score(point).items()}
         self.values[step] = dict.fromkeys(found, math.nan) if overflowed else found
+
+    def snapshot(self) -> tuple[list[str], Array]:
+        """The metrics' names, and a row of the step and their values for each time."""
+        rows = [[step, *found.values()] for step, found in self.values.items()]
+        return list(self.last()), np.array(rows, float)
+
+    def restore(self, names: list[str], rows: Array) -> None:
+        self.values = {step: dict(zip(names, row, strict=True)) for step, *row in rows.tolist()}
 
     def last(self) -> dict[str, float]:
         return next(reversed(self.values.values()), {})

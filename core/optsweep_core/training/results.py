@@ -42,9 +42,7 @@ class Judge(NamedTuple):
         """`known` has each run's fields that do not follow from the history, which may have a row
         for each run."""
         model, reference = self.instance.model, self.instance.reference
-        points = np.empty((5, len(known), len(history.steps)))
-        for column, values in zip(points, history[:5], strict=True):
-            column[:] = values
+        points = _points(history, len(known))
         rule, weights = self.rule_from(points[1, 0, 0]), np.atleast_2d(history.weights)
         optimum = reference.optimum and reference.optimum.weights
         results = []
@@ -62,10 +60,20 @@ class Judge(NamedTuple):
                 found["parameter_error"] = CPU.norm(self.problem.as_weights(last) - optimum)
             metrics = null_unless_finite(recorder.last()) if recorder else {}
             results.append(Result(**null_unless_finite(fields | found), metrics=metrics))
-        if len(history.within_epochs):
-            points = np.dstack([points, history.within_epochs.T[:, None]])
-            points = points[..., points[0, 0].argsort()]
-        return list(zip(results, _traces(points, rule, recorders), strict=True))
+        return list(zip(results, _traces(points, history, rule, recorders), strict=True))
+
+    def trace(self, history: History, recorder: Recorder | None) -> Array:
+        """Of one run, which need not have ended."""
+        rule = self.rule_from(history.losses[0])
+        trace: Array = _traces(_points(history, 1), history, rule, [recorder])[0]
+        return trace
+
+
+def _points(history: History, runs: int) -> Array:
+    points = np.empty((5, runs, len(history.steps)))
+    for column, values in zip(points, history[:5], strict=True):
+        column[:] = values
+    return points
 
 
 def _measures(
@@ -115,8 +123,13 @@ def _measures(
     return rows
 
 
-def _traces(points: Array, rule: OutcomeRule, recorders: Sequence[Recorder | None]) -> Array:
+def _traces(
+    points: Array, history: History, rule: OutcomeRule, recorders: Sequence[Recorder | None]
+) -> Array:
     """A row for each run. A long run's trace is thinned."""
+    if len(history.within_epochs):
+        points = np.dstack([points, history.within_epochs.T[:, None]])
+        points = points[..., points[0, 0].argsort()]
     steps, losses, gradient_norms, passes, seconds = points
     columns = {
         "step": steps,

@@ -9,18 +9,20 @@ from optsweep_core.training.recorder import Recorder
 
 
 class PointsWithinEpochs[S: State]:
-    def __init__(self, optimizer: Optimizer[S], recorder: Recorder) -> None:
+    def __init__(
+        self, optimizer: Optimizer[S], recorder: Recorder, points: list[tuple[float, ...]]
+    ) -> None:
+        """It adds to `points`, each as the loop keeps its own."""
         # The optimizer refers to this in turn, and a cycle would keep its memory for long.
         self._optimizer, self._recorder = weakref.proxy(optimizer), recorder
         self._updates = optimizer.step_plan().updates
-        self.points: list[tuple[float, ...]] = []
-        """Each as the loop keeps its own."""
+        self._points = points
         optimizer.after_update.append(self._visit)
 
-    def begin(self, step: int, state: S, began: float) -> None:
-        """`began` is when the step's clock started."""
-        self._step, self._first, self._began = step, state.updates, began
-        self._plan_pause(0)
+    def begin(self, step: int, first: int, state: S, began: float) -> None:
+        """`first` counts the updates before the step, and `began` is when its clock started."""
+        self._step, self._first, self._began = step, first, began
+        self._plan_pause(state.updates - first)
 
     def _plan_pause(self, done: int) -> None:
         """At the first update that completes another share of the epoch, short of its end."""
@@ -36,7 +38,7 @@ class PointsWithinEpochs[S: State]:
         point, step = self._optimizer.scored_point(state), self._step + done / self._updates
         loss, gradient = oracle.problem.evaluate_for_trace(point)
         norm, seconds = oracle.problem.device.norm(gradient), oracle.seconds + paused - self._began
-        self.points.append((step, float(loss), float(norm), oracle.rows_read, seconds))
+        self._points.append((step, float(loss), float(norm), oracle.rows_read, seconds))
         self._recorder.visit(step, point, None)
         self._plan_pause(done)
         oracle.seconds -= oracle.clock() - paused

@@ -110,9 +110,9 @@ def follow_script(given, should_stop):
             action(gate, should_stop)
 
 
-def scripted_execute(self, given, should_stop, plugin_keys):
+def scripted_execute(self, given, should_stop, *rest):
     follow_script(given, should_stop)
-    return execute(self, given, should_stop, plugin_keys)
+    return execute(self, given, should_stop, *rest)
 
 
 def scripted_together(self, runs, should_stop, plugin_keys):

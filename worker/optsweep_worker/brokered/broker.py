@@ -1,5 +1,7 @@
 """Celery's configuration. Redis only wakes workers: SQL owns every run, so it may lose anything."""
 
+import os
+
 from celery import Celery
 
 from optsweep_core.domain.errors import Invalid
@@ -20,6 +22,9 @@ def create_celery(settings: Settings) -> Celery:
         # The URL would be cut inside the password, and a part of that would reach the log.
         fix = "Percent-encode it, or give it as OPTSWEEP_BROKER_PASSWORD"
         raise Invalid("its password holds /, ? or #", field="OPTSWEEP_BROKER_URL", fix=fix)
+    # Celery would let these, which are meant for some other program, overrule our settings.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     app = Celery("optsweep")
     app.conf.update(
         broker_url=url,

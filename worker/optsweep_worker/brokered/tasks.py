@@ -15,6 +15,7 @@ from celery.utils.log import get_multiprocessing_logger
 from optsweep_core.logs import configure_logging
 from optsweep_core.settings import Settings
 from optsweep_worker.brokered.broker import TASK
+from optsweep_worker.slots.environment import STOP_SIGNALS
 lazy from optsweep_worker.slots.slot import Slot
 
 log = structlog.get_logger()
@@ -50,19 +51,29 @@ def _slot() -> Slot:
 def _execute(task: Any) -> None:
     slot = _slot()
     # The pool's own handler would raise in the middle of the run, and so fail it.
-    previous = signal.signal(signal.SIGTERM, lambda *_: slot.stop())
+    previous = {number: signal.signal(number, lambda *_: slot.stop()) for number in STOP_SIGNALS}
     try:
         for _ in range(LINGER_POLLS):
             if slot.run_one(task.request.id):
-                return
+                return _note_work()
             time.sleep(LINGER_SECONDS)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _note_work() -> None:
+    """The parent of a worker that exits when idle goes by this file's time."""
+    if file := current_app.conf.optsweep_slot["work_mark"]:
+        Path(file).touch()
 
 
 def _open(**_: Any) -> None:
     try:
         _slot()
+        _note_work()
+        # The pool would take it for a task's time limit, and write a traceback.
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     except Exception:
         # Celery would go on to swallow tasks.
         log.exception("slot cannot start")

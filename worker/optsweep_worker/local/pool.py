@@ -1,6 +1,5 @@
 """Worker processes beside the server, for when there is no broker. Dead ones are replaced."""
 
-import json
 import os
 import secrets
 import subprocess
@@ -13,9 +12,11 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import NamedTuple
 
+lazy from structlog import get_logger
+
 from optsweep_core.domain.errors import Invalid, UserError
-from optsweep_worker.local.gpus import count_gpus
-from optsweep_worker.slots.environment import EXIT_SECONDS, ONE_THREAD
+from optsweep_worker.local.gpus import try_gpus
+from optsweep_worker.slots.environment import ONE_THREAD
 lazy from optsweep_core.settings import Settings
 
 
@@ -77,8 +78,6 @@ class LocalPool:
     This module imports little for the same reason. A `private` pool serves one sweep alone.
     """
 
-    _orders: Orders
-
     def __init__(
         self, cpus: int, *, private: bool = False, plugin_files: Sequence[Path] = ()
     ) -> None:
@@ -88,15 +87,16 @@ class LocalPool:
         self._sweep_id: int | None = None
         self._lock = threading.Lock()
         self._closed = False
+        self._orders: Orders | None = None
         self.members = [Member("cpu") for _ in range(cpus)]
 
     def start(self, settings: Settings, *, gpus: bool) -> None:
         """Give the processes their orders, once the schema is ready, and wait for them."""
         memory_bytes = settings.slot_memory(self._cpus)
         self._orders = Orders(settings, memory_bytes, self._plugin_files, self.name)
-        if gpus:
-            self.members += [Member(f"cuda:{index}") for index in range(count_gpus())]
         self._start_members(self.members)
+        for index, reason in enumerate(try_gpus() if gpus else ()):
+            self._add_gpu(f"cuda:{index}", reason)
 
     def wake(self, sweep_id: int) -> None:
         self._sweep_id = sweep_id
@@ -123,7 +123,7 @@ class LocalPool:
             self._closed = True
         for member in self.members:
             member.dismiss()
-        deadline = time.monotonic() + EXIT_SECONDS
+        deadline = time.monotonic() + (self._orders.settings.stop_seconds if self._orders else 0)
         for member in self.members:
             try:
                 member.process.wait(max(deadline - time.monotonic(), 0))
@@ -131,9 +131,25 @@ class LocalPool:
                 member.process.kill()
                 member.process.wait()
 
+    def _add_gpu(self, device: str, reason: str | None) -> None:
+        """`reason` is why its trial failed, if it did."""
+        if reason is None:
+            self.members.append(member := Member(device))
+            try:
+                self._start_members([member])
+                return
+            except UserError as error:
+                self.members.pop().dismiss()
+                reason = str(error)
+        get_logger().error("GPU left out", device=device, reason=reason)
+
     def _start_members(self, members: list[Member]) -> None:
+        assert self._orders is not None
         for member in members:
-            member.send(self._orders._replace(device=member.device))
+            orders = self._orders._replace(device=member.device)
+            if member.device != "cpu":  # Its runs only pass through the host's memory.
+                orders = orders._replace(memory_bytes=orders.settings.slot_memory(1))
+            member.send(orders)
         for member in members:
             member.await_ready()
 
@@ -142,7 +158,7 @@ class LocalPool:
             self._start_members([member])
         except (UserError, OSError) as error:
             if not self._closed:
-                print(json.dumps({"event": str(error), "level": "error"}), file=sys.stderr)
+                get_logger().error(str(error))
             return
         if self._sweep_id is not None:
             member.send(self._sweep_id)

@@ -16,6 +16,7 @@ from typing import Any
 from optsweep_core.domain.errors import UserError
 from optsweep_core.logs import configure_logging
 from optsweep_worker.local.pool import Orders
+from optsweep_worker.slots.environment import STOP_SIGNALS
 
 IDLE_POLL_SECONDS = 0.5
 
@@ -57,7 +58,8 @@ def main(inbox: Connection[Any, Any], outbox: Connection[Any, Any]) -> None:
         slot.stop()
         wake.set()
 
-    signal.signal(signal.SIGTERM, lambda *_: slot.stop())
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: slot.stop())
     threading.Thread(target=listen, daemon=True).start()
     try:
         outbox.send(slot.id)

@@ -65,7 +65,7 @@ class _Supervisor:
             self._frozen_since.pop(pid, None)
         elif now - self._frozen_since.setdefault(pid, now) > self._settings.lease_seconds / 4:
             self._frozen_since[pid] = now
-            if self._db.is_write_locked():
+            if self._db.file and self._db.file.is_write_locked():
                 member.process.kill()
 
 

@@ -12,7 +12,8 @@ import structlog
 
 from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, workers
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE
 from optsweep_worker.recovery.janitor import log_recoveries
 
 log = structlog.get_logger()

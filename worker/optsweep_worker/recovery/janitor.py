@@ -1,4 +1,4 @@
-"""Recovers runs from lost workers, enforces deadlines and frees what was deleted."""
+"""Recovers runs from lost workers, and enforces deadlines."""
 
 import time
 from collections.abc import Iterable
@@ -6,14 +6,12 @@ from collections.abc import Iterable
 import structlog
 
 from optsweep_core.settings import Settings
-from optsweep_core.storage import attempts, control, datasets, workers
+from optsweep_core.storage import attempts, upkeep, workers
 from optsweep_core.storage.attempts import Recovery
 from optsweep_core.storage.database import Database
 
 log = structlog.get_logger()
 
-# A submission or an upload that has written nothing for so long has lost its server.
-STALLED_SECONDS = 600.0
 TIDY_SECONDS = 600.0
 
 
@@ -32,6 +30,9 @@ class Janitor:
 
     def tick(self) -> float:
         db, lease = self._db, self._settings.lease_seconds
+        db.tend_disk()
+        if db.needs_checkpoints:
+            upkeep.checkpoint(db)
         log_recoveries(attempts.fail_overdue(db))
         # After an outage or a sleep every lease looks expired, through no fault of the workers.
         # Only the wall clock counts a sleep.
@@ -44,5 +45,4 @@ class Janitor:
         if now - self._tidied_at > TIDY_SECONDS:
             workers.forget_old(db)
             self._tidied_at = now
-        busy = control.purge(db, STALLED_SECONDS) or datasets.purge(db, STALLED_SECONDS)
-        return 0.02 if busy else min(1.0, lease / 8)
+        return min(1.0, lease / 8)

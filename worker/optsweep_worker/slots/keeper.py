@@ -10,15 +10,20 @@ from typing import NoReturn
 
 import structlog
 
+from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, workers
 from optsweep_core.storage.claims import Claim
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE, details
 from optsweep_worker.slots.memory import MemoryWatch
+from optsweep_worker.slots.picker import Picker
+from optsweep_worker.slots.saving import Saving
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 0.1
 CHECK_SECONDS = 0.25
+LOOK_SECONDS = 1.0
 STOP_GRACE_SECONDS = 2.0
 LAST_WORD_SECONDS = 2.0
 
@@ -27,9 +32,23 @@ LAST_WORD_SECONDS = 2.0
 class Attempt:
     claims: list[Claim]
     """In their sweep's order. There are several once a cohort has joined the first."""
+    saving: Saving | None = None
+    """Only a run that goes alone has it."""
+    breaks_up: bool = False
+    """Whether a cohort, which cannot be saved, must drop its work for another sweep."""
+    began_at: float = field(default_factory=time.monotonic)
+    looked_at: float = 0.0
     checked_at: float = field(default_factory=time.monotonic)
     renewed_at: float = field(default_factory=time.monotonic)
     lost_at: float | None = None
+
+    @property
+    def gave_way(self) -> bool:
+        return self.breaks_up or bool(self.saving and self.saving.gave_way)
+
+    @property
+    def saves_first(self) -> bool:
+        return bool(self.saving and self.saving.is_leaving)
 
     @property
     def ids(self) -> dict[str, object]:
@@ -50,15 +69,18 @@ class Keeper:
     That guard has a thread of its own, because the database may keep the other one waiting.
     """
 
-    def __init__(self, db: Database, worker_id: str, lease_seconds: float, memory: int) -> None:
-        self._db, self._worker_id, self._lease = db, worker_id, lease_seconds
-        self._memory = MemoryWatch(memory)
+    def __init__(
+        self, db: Database, settings: Settings, picker: Picker, memory: MemoryWatch
+    ) -> None:
+        self._db, self._settings, self._picker, self._memory = db, settings, picker, memory
+        self._worker_id, self._lease = picker.terms.worker, settings.lease_seconds
         self._closed = threading.Event()
         self._threads: list[threading.Thread] = []
         self.attempt: Attempt | None = None
         self.stopping_since: float | None = None
 
     def start(self, heartbeat: Callable[[], None]) -> None:
+        os.register_at_fork(after_in_child=self._disown)
         self._threads = [
             threading.Thread(target=self._keep, args=[heartbeat], name="keeper", daemon=True),
             threading.Thread(target=self._guard, name="guard", daemon=True),
@@ -68,15 +90,25 @@ class Keeper:
 
     def stop(self) -> None:
         """Safe in a signal handler."""
+        if (attempt := self.attempt) and attempt.saving and not self.stopping_since:
+            attempt.saving.save_before_leaving()
         self.stopping_since = self.stopping_since or time.monotonic()
 
     def should_stop(self) -> bool:
-        return bool(self.stopping_since or (self.attempt and self.attempt.lost_at))
+        if (attempt := self.attempt) is None:
+            return bool(self.stopping_since)
+        if attempt.lost_at or attempt.breaks_up:
+            return True
+        return bool(self.stopping_since) and not attempt.saves_first
 
     def close(self) -> None:
         self._closed.set()
         for thread in self._threads:
             thread.join(STOP_GRACE_SECONDS)
+
+    def _disown(self) -> None:
+        """Should a plug-in's forked child return into the run, it stops at the next step."""
+        self.attempt, self.stopping_since = None, time.monotonic()
 
     def _keep(self, heartbeat: Callable[[], None]) -> None:
         reported_at = time.monotonic()
@@ -89,7 +121,7 @@ class Keeper:
                     heartbeat()
                     reported_at = now
             except OUTAGE as error:
-                log.warning("database unreachable", error=str(error).splitlines()[0])
+                log.warning("database unavailable", error=details(error))
                 self._closed.wait(min(1.0, self._lease / 10))
             except Exception:
                 log.exception("keeper failed")
@@ -103,11 +135,25 @@ class Keeper:
             attempt.checked_at = now
             if not attempts.is_any_held(self._db, attempt.claims):
                 attempt.lost_at = time.monotonic()
+        if now - attempt.began_at > CHECK_SECONDS:
+            self._share_the_slot(attempt, now)
+
+    def _share_the_slot(self, attempt: Attempt, now: float) -> None:
+        slice_seconds, owes_time = self._settings.slice_seconds, False
+        if now - attempt.looked_at > min(slice_seconds / 5, LOOK_SECONDS):
+            attempt.looked_at, owes_time = now, self._picker.owes_time()
+        if attempt.saving:
+            attempt.saving.tick(now, owes_time)
+        elif owes_time and attempt.claims[1:] and now - attempt.began_at > slice_seconds:
+            attempt.breaks_up = True
 
     def _guard(self) -> None:
         while not self._closed.wait(TICK_SECONDS):
             now, attempt = time.monotonic(), self.attempt
-            if self.stopping_since and now - self.stopping_since > STOP_GRACE_SECONDS:
+            grace = STOP_GRACE_SECONDS
+            if attempt and attempt.saves_first:
+                grace = self._settings.stop_seconds - LAST_WORD_SECONDS
+            if self.stopping_since and now - self.stopping_since > grace:
                 self._exit("stopping", attempt)
             if attempt and attempt.lost_at and now - attempt.lost_at > self._lease:
                 self._exit("a step outlived its run", attempt)

@@ -44,6 +44,12 @@ class MemoryWatch:
             )
         return None
 
+    def spare_bytes(self) -> int:
+        """What would be left if the run under way were in memory twice, as it is for a trial."""
+        own = max(self._grown - self._before_run - LIBRARY_BYTES, 0)
+        allowed = LIBRARY_BYTES + self._slot_bytes - self._grown
+        return min(allowed, psutil.virtual_memory().available - RESERVE) - own
+
     def _held(self) -> int:
         """Without the libraries' files, which slots share and the system can drop at any time."""
         memory = self._process.memory_info()

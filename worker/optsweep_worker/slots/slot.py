@@ -11,23 +11,27 @@ from pathlib import Path
 import structlog
 
 from optsweep_core.domain.errors import Conflict, UserError
-from optsweep_core.domain.runs.scheduling import Offer, device_kind
+from optsweep_core.domain.runs.scheduling import Offer
 from optsweep_core.interrupts import Stopped
 from optsweep_core.plugins.loading import installed_plugins
 from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, datasets, workers
 from optsweep_core.storage.attempts import StoredResult
 from optsweep_core.storage.claims import Claim
-from optsweep_core.storage.database import OUTAGE, Database
+from optsweep_core.storage.database import Database
+from optsweep_core.storage.faults import OUTAGE, details
 from optsweep_core.training.cohorts.sharing import CannotShare
 from optsweep_core.training.executor import DeviceLost, Executor
+from optsweep_core.training.results import Done
 from optsweep_core.version import code_version
 from optsweep_migrations import schema
 from optsweep_worker.recovery.children import slot_id
 from optsweep_worker.slots.keeper import Attempt, Keeper
+from optsweep_worker.slots.memory import MemoryWatch
 from optsweep_worker.slots.picker import Picker
 from optsweep_worker.slots.plugin_watch import PluginWatch
-from optsweep_worker.slots.turn import Turn
+from optsweep_worker.slots.saving import Saving, SavingTerms
+from optsweep_worker.slots.turn import Turn, cohort_seconds
 
 log = structlog.get_logger()
 
@@ -47,10 +51,7 @@ class Slot:
         self._settings, self._private_to = settings, private_to
         self._on_unknown_schema = on_unknown_schema
         self._db = db = Database(settings, pre_ping=False)
-        # One command's private slots keep the code that its sweep began with.
-        self._plugins = PluginWatch(
-            enabled=not private_to and bool(plugin_files or installed_plugins())
-        )
+        self._plugins = PluginWatch(enabled=bool(plugin_files or installed_plugins()))
         self._executor = executor = Executor(
             device,
             memory_bytes=memory_bytes,
@@ -67,9 +68,16 @@ class Slot:
             plugins=set(executor.plugin_versions),
         )
         self._picker = Picker(db, settings, self.id, self._offer)
-        # A GPU's runs also pass through the host's memory, which they do not share with others.
-        host_bytes = memory_bytes if device_kind(device) == "cpu" else settings.slot_memory(1)
-        self._keeper = Keeper(db, self.id, settings.lease_seconds, host_bytes)
+        memory = MemoryWatch(memory_bytes)
+        self._keeper = Keeper(db, settings, self._picker, memory)
+        self._saving_terms = SavingTerms(
+            db,
+            settings,
+            self._offer.hardware,
+            self._persist,
+            memory.spare_bytes,
+            self._picker.owes_time,
+        )
         self._claim_in_doubt = False
         self._persist(self._report)
         self._keeper.start(self._heartbeat)
@@ -80,7 +88,7 @@ class Slot:
         return self._keeper.stopping_since is not None
 
     def stop(self) -> None:
-        """Hand the current run back at its next step, and take no more."""
+        """Hand the current run back, saved if it is long, and take no more."""
         self._keeper.stop()
 
     def serve_only(self, sweep_id: int) -> None:
@@ -103,18 +111,19 @@ class Slot:
         if claim is None:
             return False
 
-        began = time.monotonic()
         self._keeper.attempt = attempt = Attempt([claim])
         try:
             log.info(self._turn(attempt, task_id).take(), **attempt.ids)
         except Stopped:
+            self._claim_in_doubt = True
             with suppress(*OUTAGE):
                 attempts.hand_back(self._db, attempt.claims)
-            log.info("run stopped", **attempt.ids)
+                self._claim_in_doubt = False
+            log.info("run gave way" if attempt.gave_way else "run stopped", **attempt.ids)
         except OUTAGE as error:
             # More runs may have been claimed than the lost reply could tell of.
             self._claim_in_doubt = True
-            log.warning("database unreachable", error=str(error).splitlines()[0])
+            log.warning("database unavailable", error=details(error))
         except (Exception, SystemExit) as error:
             with suppress(Stopped):
                 self._give_up(attempt, error)
@@ -122,7 +131,8 @@ class Slot:
                 self.stop()
         finally:
             self._keeper.attempt = None
-            self._picker.charge(claim, time.monotonic() - began)
+            # The others get a whole slice, or the run would be back after each of their runs.
+            self._picker.end_turn(self._settings.slice_seconds if attempt.gave_way else 0.0)
         return True
 
     def _claim(self) -> Claim | None:
@@ -149,13 +159,22 @@ class Slot:
         (claim,), executor = attempt.claims, self._executor
         loaded = executor.plugin_versions
         used = {role: key for role, key in claim.plugin_keys.items() if key in loaded}
-        if used and self._plugins.is_stale(claim):
+        # One command's private slots keep the code that its sweep began with.
+        if used and not self._private_to and self._plugins.is_stale(claim):
             log.warning("plug-in changed: a new process will load it", worker_id=self.id)
             self.stop()
             raise Stopped
         versions = executor.versions | {"optsweep": self._offer.code_version}
         versions |= {role: loaded[key] for role, key in used.items()}
-        origin = self._offer.hardware, self.id, executor.threads, versions, task_id
+        may_reuse = self._never_reused.isdisjoint(used.values())
+        files = None if may_reuse else self._plugins
+
+        def stored(done: Done) -> StoredResult:
+            # Seconds from two kinds of hardware compare with those of neither.
+            labels = attempt.saving.hardware if attempt.saving else [self._offer.hardware]
+            where = " + ".join(labels), self.id, executor.threads
+            return StoredResult(done[0], *where, versions, task_id, done[1])
+
         return Turn(
             self._db,
             executor,
@@ -165,21 +184,24 @@ class Slot:
             self._keeper.should_stop,
             list(used.values()),
             versions,
-            may_reuse=self._never_reused.isdisjoint(used.values()),
-            is_contested=self._picker.has_rivals,
-            stored=lambda done: StoredResult(done[0], *origin, done[1]),
+            may_reuse=may_reuse,
+            cohort_seconds=cohort_seconds(self._settings, is_contested=self._picker.has_rivals),
+            stored=stored,
+            saving=lambda: Saving(self._saving_terms, claim, versions, files),
         )
 
     def _persist[T](self, call: Callable[[], T]) -> T:
         """Ride out an outage of the database, so that no computed result is thrown away."""
-        pause = 0.02
+        pause, told = 0.02, None
         while True:
             try:
                 return call()
             except OUTAGE as error:
                 if self.stopping:
                     raise Stopped from error
-                log.warning("database unreachable", error=str(error).splitlines()[0])
+                if details(error) != told:
+                    told = details(error)
+                    log.warning("database unavailable", error=told)
                 time.sleep(pause)
                 pause = min(2 * pause, 1.0)
 

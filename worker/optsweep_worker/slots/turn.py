@@ -7,6 +7,7 @@ from typing import Any
 
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.runs.scheduling import even_share
+from optsweep_core.settings import Settings
 from optsweep_core.storage import attempts, companions
 from optsweep_core.storage.attempts import Ending, StoredResult
 from optsweep_core.storage.claims import Claim, Terms
@@ -17,10 +18,19 @@ from optsweep_core.training.executor import Executor
 from optsweep_core.training.results import Done
 from optsweep_core.training.reuse import result_keys
 from optsweep_worker.slots.keeper import Attempt
+from optsweep_worker.slots.saving import Saving
 
-# A cohort has no more work than its runs would take this long for, one after another. It is less
-# while another sweep waits, since nothing interrupts a cohort.
-LONGEST_TURN_SECONDS, CONTESTED_TURN_SECONDS = 60.0, 1.0
+# A cohort's runs take a fraction of the time that they would take one after another.
+COHORT_SLICES, CONTESTED_SECONDS = 6, 1.0
+
+
+def cohort_seconds(settings: Settings, *, is_contested: bool) -> float:
+    """How long a cohort's runs may take in all, each alone. A cohort is never saved."""
+    slice_seconds = settings.slice_seconds
+    seconds = (
+        min(slice_seconds, CONTESTED_SECONDS) if is_contested else COHORT_SLICES * slice_seconds
+    )
+    return min(seconds, settings.checkpoint_seconds, settings.max_run_seconds / 2)
 
 
 @dataclass
@@ -35,8 +45,9 @@ class Turn:
     plugin_keys: Sequence[str]
     versions: dict[str, str]
     may_reuse: bool
-    is_contested: bool
+    cohort_seconds: float
     stored: Callable[[Done], StoredResult]
+    saving: Callable[[], Saving]
 
     def take(self) -> str:
         """Returns what came of it, for the log."""
@@ -48,7 +59,9 @@ class Turn:
             others = self._reusable(first) if reused else self._cohort(first)
             self.attempt.claims = [first, *others]
         endings = self._endings(key, reused)
-        if not self.persist(lambda: attempts.finish(self.db, endings)):
+        saving = self.attempt.saving
+        has_snapshot = saving.has_row if saving else first.attempt > 1
+        if not self.persist(lambda: attempts.finish(self.db, endings, has_snapshot=has_snapshot)):
             return "result discarded: the run is no longer ours"
         return "run reused" if reused else "run done"
 
@@ -72,9 +85,7 @@ class Turn:
         room = size > 1 and self.executor.room_for(given, self.should_stop, self.plugin_keys)
         if not room:
             return []
-        seconds = CONTESTED_TURN_SECONDS if self.is_contested else LONGEST_TURN_SECONDS
-        seconds = min(seconds, self.terms.run_seconds / 2)
-        size = min(size, room.most, int(seconds / room.price.real_seconds))
+        size = min(size, room.most, int(self.cohort_seconds / room.price.real_seconds))
         return companions.take(self.db, first, self.terms, size - 1) if size >= room.fewest else []
 
     def _endings(self, first_key: bytes | None, first_record: StoredResult | None) -> list[Ending]:
@@ -99,6 +110,9 @@ class Turn:
 
     def _computed(self, runs: list[RunInput]) -> list[Done]:
         executor, how = self.executor, (self.should_stop, self.plugin_keys)
+        if not self.attempt.claims[1:]:
+            self.attempt.saving = self.saving()
+            return [executor.execute(runs[0], *how, self.attempt.saving)]
         room = executor.room_for(runs[0], *how) if runs[1:] else None
         if room and room.fewest <= len(runs) <= room.most:
             return executor.execute_together(runs, *how)

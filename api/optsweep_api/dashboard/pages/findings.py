@@ -48,7 +48,9 @@ class SummaryCard:
 
 @router.get("/sweeps/{sweep_id}")
 async def findings(sweep: Stored, request: Request, services: Shared) -> Response:
-    status, values = await _findings(services, [sweep], PageQuery.of(request).without(SWEEP))
+    status, values = await _findings(
+        request, services, [sweep], PageQuery.of(request).without(SWEEP)
+    )
     return await to_thread.run_sync(
         partial(sweep_page, request, services, sweep, "findings", status, **values)
     )
@@ -61,12 +63,12 @@ async def joint_findings(request: Request, services: Shared) -> Response:
         raise Invalid("No sweep is chosen", fix="Tick some in the list of sweeps")
     sweeps = await to_thread.run_sync(several, services, ids)
     view = view.set(sweep=",".join(str(sweep.id) for sweep in sweeps))
-    status, values = await _findings(services, sweeps, view)
+    status, values = await _findings(request, services, sweeps, view)
     return page(request, "findings", status, view=view, **values)
 
 
 async def _findings(
-    services: Services, sweeps: list[Sweep], view: PageQuery
+    request: Request, services: Services, sweeps: list[Sweep], view: PageQuery
 ) -> tuple[int, dict[str, Any]]:
     """The page's status, and what its template needs."""
     infos, search = registry.summary_infos(), SEARCHES.get(sweeps[0].search)
@@ -87,7 +89,7 @@ async def _findings(
     if by:
         query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
 
-    answers = [await _ask(services, sweeps, info, query) for info in chosen]
+    answers = [await _ask(request, sweeps, info, query) for info in chosen]
     always = ["outcome", *["phase"] * any(sweep.search != GridSearch.name for sweep in sweeps)]
     return Invalid.status if all(answer.problem for answer in answers) else 200, {
         "sweeps": sweeps,
@@ -127,10 +129,10 @@ def _grouping(view: PageQuery) -> list[str]:
 
 
 async def _ask(
-    services: Services, sweeps: list[Sweep], info: SummaryInfo, query: PageQuery
+    request: Request, sweeps: list[Sweep], info: SummaryInfo, query: PageQuery
 ) -> SummaryCard:
     try:
-        content = await summaries.rendered(services, sweeps, info.name, "json", query.pairs)
+        content = await summaries.rendered(request, sweeps, info.name, "json", query.pairs)
     except Invalid as error:
         return SummaryCard(info, query, problem=describe(error))
     return SummaryCard(info, query, await to_thread.run_sync(_cut, content))

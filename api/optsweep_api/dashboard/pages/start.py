@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from typing import Annotated, Literal
 
+from anyio import to_thread
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from optsweep_api import submission
@@ -27,7 +28,7 @@ ON_A_DATASET = {"standardize": [False, True], "optimizer": ["sgd", "momentum", "
 
 
 @router.get("/new")
-def new(
+async def new(
     request: Request,
     services: Shared,
     preset: str = FIRST_PRESET,
@@ -35,19 +36,22 @@ def new(
     dataset: str | None = None,
 ) -> Response:
     if sweep:
-        text, preset = spec_text(sweeps.get(services.db, sweep).spec), ""
+        text, preset = (
+            spec_text((await to_thread.run_sync(sweeps.get, services.db, sweep)).spec),
+            "",
+        )
     elif dataset:
-        found = datasets.get(services.db, dataset)
+        found = await to_thread.run_sync(datasets.get, services.db, dataset)
         model = FIRST_CLASSIFIER if found.looks_like_classes else {}
         document = {"name": found.name, "dataset": found.name, **model, **ON_A_DATASET}
         text, preset = spec_text(document), ""
     else:
         text = preset_text(preset)
-    return _editor(request, services, text, secrets.token_hex(16), preset=preset)
+    return await _editor(request, services, text, secrets.token_hex(16), preset=preset)
 
 
 @router.post("/new")
-def plan_or_start(
+async def plan_or_start(
     request: Request,
     services: Shared,
     user: Caller,
@@ -58,12 +62,14 @@ def plan_or_start(
 ) -> Response:
     text = spec.replace("\r\n", "\n")
     if action == "plan" or planned != _digest(text):
-        return _editor(request, services, text, nonce, changed=action == "start")
+        return await _editor(request, services, text, nonce, changed=action == "start")
     try:
         # The same form with the same text is the same sweep, however often it is sent.
-        sweep = submission.submit(services, user, text.encode(), f"page-{nonce}-{planned}")
+        sweep = await submission.submit(
+            request, services, user, text.encode(), f"page-{nonce}-{planned}"
+        )
     except UserError as error:
-        return _editor(request, services, text, nonce, refusal=error)
+        return await _editor(request, services, text, nonce, refusal=error)
     return redirect(f"/sweeps/{sweep.id}")
 
 
@@ -71,7 +77,7 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-def _editor(
+async def _editor(
     request: Request,
     services: Services,
     text: str,
@@ -84,7 +90,7 @@ def _editor(
     # A spec that is still being typed is often wrong, so only a refused start has an error status.
     plan, status = None, refusal.status if refusal else 200
     try:
-        plan = None if refusal else submission.plan(services, text.encode())
+        plan = None if refusal else await submission.plan(request, services, text.encode())
     except UserError as error:
         refusal = error
     return page(
@@ -100,6 +106,6 @@ def _editor(
         preset=preset,
         presets=preset_names(),
         keys=FACTORS | CONTROLS,
-        optimizers=optimizers(services),
-        models=models(services),
+        optimizers=await to_thread.run_sync(optimizers, services),
+        models=await to_thread.run_sync(models, services),
     )

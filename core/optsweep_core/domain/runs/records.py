@@ -153,6 +153,9 @@ PLUGIN_ROLES = {"optimizer": "plugin", "model": "model_plugin"}
 
 class RunDetail(Run):
     trace: Trace | None
+    """While the run is unfinished, what it has saved so far."""
+    not_saved: str | None = None
+    """Why an unfinished run's state cannot be saved. It then keeps its slot to its end."""
     worker: str | None
     threads: int | None
     versions: dict[str, str] | None

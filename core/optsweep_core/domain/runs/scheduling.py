@@ -1,7 +1,8 @@
 """What a run needs of a worker, and whose turn it is."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,6 +72,11 @@ def even_share(unfinished: int, running: int, slots: int, worthwhile: int) -> in
     return max(math.ceil(waiting / slots), min(worthwhile, math.ceil(unfinished / slots)))
 
 
+class Party(NamedTuple):
+    owner: str
+    sweep_id: int
+
+
 @dataclass
 class Turns:
     """Shares time equally by start-time fair queueing.
@@ -80,15 +86,50 @@ class Turns:
     """
 
     clock: float = 0.0
-    due: dict[Hashable, float] = field(default_factory=dict)
+    debts: dict[Hashable, tuple[float, Set[Hashable]]] = field(default_factory=dict)
+    """When each is next due, and who waited for it."""
+    last: Hashable = None
 
     def start(self, key: Hashable) -> float:
-        return max(self.clock, self.due.get(key, 0.0))
+        return max(self.clock, self.debts[key][0]) if key in self.debts else self.clock
 
-    def charge(self, key: Hashable, seconds: float) -> None:
-        self.clock = self.start(key)
-        self.due = {other: due for other, due in self.due.items() if due > self.clock}
-        self.due[key] = self.clock + seconds
+    def rank(self, key: Hashable) -> tuple[float, bool]:
+        return self.start(key), key == self.last
+
+    def charge(self, key: Hashable, seconds: float, waiting: Set[Hashable]) -> None:
+        self.clock, self.last = self.start(key), key
+        self.debts[key] = self.clock + seconds, waiting
+
+    def forgive(self, present: Set[Hashable]) -> None:
+        """A debt ends once nobody who waited for it has anything left to run."""
+        self.debts = {
+            key: (due, waiting)
+            for key, (due, waiting) in self.debts.items()
+            if due > self.clock and not waiting.isdisjoint(present)
+        }
+
+
+@dataclass
+class Holding:
+    """One turn on a slot. Only the time for which others have waited is a debt."""
+
+    party: Party
+    waiting: Collection[Party]
+    other_owners_seconds: float = 0.0
+    own_sweeps_seconds: float = 0.0
+
+    @property
+    def other_owners(self) -> set[str]:
+        return {one.owner for one in self.waiting} - {self.party.owner}
+
+    @property
+    def own_sweeps(self) -> set[int]:
+        return {one.sweep_id for one in self.waiting if one.owner == self.party.owner}
+
+    def add(self, seconds: float) -> None:
+        """So much longer have those in `waiting` waited."""
+        self.other_owners_seconds += seconds * bool(self.other_owners)
+        self.own_sweeps_seconds += seconds * bool(self.own_sweeps)
 
 
 @dataclass
@@ -96,12 +137,33 @@ class FairShare:
     """Shares one slot's time by owner, then by sweep. Fair slots add up to a fair cluster."""
 
     owners: Turns = field(default_factory=Turns)
-    sweeps: dict[str, Turns] = field(default_factory=dict)
+    sweeps: defaultdict[str, Turns] = field(default_factory=lambda: defaultdict(Turns))
 
-    def rank(self, owner: str, sweep_id: int) -> tuple[float, str, float, int]:
-        within = self.sweeps[owner].start(sweep_id) if owner in self.sweeps else 0.0
-        return self.owners.start(owner), owner, within, sweep_id
+    def rank(self, party: Party) -> tuple[object, ...]:
+        owner, sweep_id = party
+        return self.owners.rank(owner), owner, self.sweeps[owner].rank(sweep_id), sweep_id
 
-    def charge(self, owner: str, sweep_id: int, seconds: float) -> None:
-        self.owners.charge(owner, seconds)
-        self.sweeps.setdefault(owner, Turns()).charge(sweep_id, seconds)
+    def is_owed_by(self, holding: Holding) -> bool:
+        """Whether one of those who wait would go next, if the turn ended now."""
+        return any(
+            turns.start(other) <= turns.start(own) + seconds
+            for turns, own, seconds, others in self._accounts(holding)
+            for other in others
+        )
+
+    def charge(self, holding: Holding, at_least: float = 0.0) -> None:
+        for turns, own, seconds, others in self._accounts(holding):
+            turns.charge(own, max(seconds, at_least) if others else 0.0, others)
+
+    def forgive(self, present: Collection[Party]) -> None:
+        self.owners.forgive({one.owner for one in present})
+        sweep_ids = {one.sweep_id for one in present}
+        for turns in self.sweeps.values():
+            turns.forgive(sweep_ids)
+
+    def _accounts(self, turn: Holding) -> list[tuple[Turns, Hashable, float, Set[Hashable]]]:
+        owner, sweep_id = turn.party
+        return [
+            (self.owners, owner, turn.other_owners_seconds, turn.other_owners),
+            (self.sweeps[owner], sweep_id, turn.own_sweeps_seconds, turn.own_sweeps),
+        ]

@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from optsweep_core.domain.values import AUTO
+
 ID_PATTERN = re.compile(r"ds_[0-9a-f]+", re.IGNORECASE)
 LONGEST_NAME = 100
 LISTED_ROWS = 1000
@@ -60,6 +62,8 @@ class UploadOptions(BaseModel):
         name = name.strip()
         if ID_PATTERN.fullmatch(name):
             raise ValueError("it looks like a data set's id")
+        if name.lower() == AUTO:
+            raise ValueError("in a spec and in a filter, auto stands for synthetic data")
         if not name.strip(".") or "/" in name or not name.isprintable():
             raise ValueError("it must be printable text, with no slash and not only dots")
         return name

@@ -32,7 +32,9 @@ class Sweep(BaseModel):
     varied: list[str]
     """The factors, and the options as `optimizer.NAME` or `model.NAME`, with several values."""
     blocked: str | None
-    """Why no live worker can serve some of the pending runs, if that is so."""
+    """What keeps its pending runs waiting, if anything does."""
+    waits_for: Literal["worker", "slot", "disk"] | None = None
+    """The kind of that: a worker that can serve them, a slot that others hold, or room."""
     revision: int
     """Rises whenever runs end, are retried or are added."""
     created_at: datetime
@@ -67,6 +69,9 @@ class Plan(BaseModel):
     """The runs, or for a search the most that it can make."""
     memory_bytes: int
     """What the largest run needs."""
+    disk_bytes: int = 0
+    """About what all its results will take in the database."""
+    name: str = ""
     warnings: list[PlanWarning]
 
 

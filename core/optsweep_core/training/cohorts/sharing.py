@@ -9,7 +9,7 @@ import numpy as np
 from optsweep_core.domain.runs.records import RunInput
 from optsweep_core.domain.specs.factors import PACE_FACTORS
 from optsweep_core.problems.base import Objective
-from optsweep_core.problems.users_code import generator_states
+from optsweep_core.problems.generators import generator_states
 from optsweep_core.training.run import OptimizerClass
 
 TRIAL_RUNS = 3
