@@ -8,7 +8,14 @@ from optsweep_api.problems import MEDIA_TYPE, problem_response
 from optsweep_core.domain.errors import TooLarge
 from optsweep_core.domain.limits import Limits, size_text
 
-UPLOAD_PATHS = ("/v1/datasets", "/datasets", "/v1/sweeps/import", "/import")
+UPLOAD_PATHS = (
+    "/v1/datasets",
+    "/datasets",
+    "/v1/datasets/preview",
+    "/preview",
+    "/v1/sweeps/import",
+    "/import",
+)
 # A form's boundaries and its other fields.
 FORM_ALLOWANCE = 2**16
 

@@ -3,12 +3,12 @@
 import errno
 import hashlib
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import PureWindowsPath
-from typing import IO, Any
+from typing import Any
 
 import structlog
 from anyio import to_thread
@@ -20,29 +20,49 @@ from starlette.types import Message, Receive
 from optsweep_api.services import Services
 from optsweep_core.domain.errors import Conflict, Invalid, TooLarge, nearest, shown
 from optsweep_core.domain.limits import Limits, size_text
-from optsweep_core.domain.service.datasets import ID_PATTERN, LONGEST_NAME, Dataset, UploadOptions
+from optsweep_core.domain.service.datasets import (
+    ID_PATTERN,
+    LONGEST_NAME,
+    Dataset,
+    Preview,
+    UploadOptions,
+)
 from optsweep_core.domain.service.users import User
 from optsweep_core.domain.values import AUTO
 from optsweep_core.storage import datasets
-lazy from optsweep_core.datasets.readers import Table, read_table
+lazy from optsweep_core.datasets.readers import Table, preview, read_table
 
 log = structlog.get_logger()
 
 OPTIONS = UploadOptions.model_fields
 SUFFIX_LENGTH = 8
-COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSED_ENDINGS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 LONGEST_STEM = LONGEST_NAME - SUFFIX_LENGTH - 1
 GATHERED_BYTES = 2**20
 FORM_FIX = "Send it as a multipart form, as in `curl -F file=@data.csv -F target=y`"
 
 
 async def receive(request: Request, services: Services, user: User) -> Dataset:
-    async with received_file(request, services.settings.max_features + 100, FORM_FIX) as (
-        file,
-        form,
-    ):
-        arguments = services, user, file.file, file.filename or "", form
-        return await to_thread.run_sync(_add, *arguments, limiter=services.workload.files)
+    def add(upload: UploadFile, options: UploadOptions) -> Dataset:
+        with read_table(upload.file, options, services.settings) as table:
+            return keep(services, user, table, options.name, upload.filename or "")
+
+    return await _with_form(request, services, add)
+
+
+async def look_at(request: Request, services: Services) -> Preview:
+    return await _with_form(
+        request, services, lambda upload, options: preview(upload.file, options, services.settings)
+    )
+
+
+async def _with_form[T](
+    request: Request, services: Services, work: Callable[[UploadFile, UploadOptions], T]
+) -> T:
+    limits = services.settings
+    async with received_file(request, limits.max_features + 100, FORM_FIX) as (upload, form):
+        options = _options(form, limits)
+        return await to_thread.run_sync(work, upload, options, limiter=services.workload.files)
 
 
 @asynccontextmanager
@@ -104,29 +124,24 @@ def _options(form: FormData, limits: Limits) -> UploadOptions:
         raise Invalid(cause, field=str(first["loc"][0])) from None
 
 
-def _add(services: Services, user: User, file: IO[bytes], filename: str, form: FormData) -> Dataset:
-    options = _options(form, services.settings)
-    with read_table(file, options, services.settings) as table:
-        return keep(services, user, table, options.name, filename)
-
-
 def keep(services: Services, user: User, table: Table, given: str | None, filename: str) -> Dataset:
     """Store the table under the first free name, unless its owner has already stored it.
 
     Another owner's copy is never shared, since that owner may delete it.
     """
     digest = table.digest()
-    content = (digest, table.target, table.features, table.report)
+    content = (digest, table.target, table.features, table.class_names, table.report.rows_left_out)
 
     def holds_it(holder: Dataset) -> bool:
-        return (holder.digest, holder.target, holder.features, holder.report) == content
+        names = holder.target, holder.features, holder.class_names
+        return (holder.digest, *names, holder.report.rows_left_out) == content
 
     names = _names(given or _stem(filename), repr(content), user.name)
     # A retry must find its data set, even if a shorter name has come free since.
     for holder in (datasets.find(services.db, name) for name in names if not given):
         if holder and holds_it(holder) and holder.owner == user.name:
             return holder
-    measured = None
+    measured, report = None, table.report
     for name in names:
         while (holder := datasets.find(services.db, name)) is None:
             measured = measured or table.measure()
@@ -148,7 +163,7 @@ def keep(services: Services, user: User, table: Table, given: str | None, filena
                 measured_condition_number=measured.condition_number,
                 smoothness=measured.smoothness,
                 features=table.features,
-                report=table.report,
+                report=report,
             )
             if datasets.store(services.db, dataset, table.values):
                 log.info("data set uploaded", dataset_id=dataset.id, owner=user.name)
@@ -157,6 +172,14 @@ def keep(services: Services, user: User, table: Table, given: str | None, filena
             return holder
         if name == given and not holds_it(holder):
             break
+        if name == names[0]:
+            whose = (
+                "another owner's copy"
+                if holds_it(holder)
+                else f"other data, with the target {shown(holder.target)}"
+            )
+            note = f"The name {shown(name)} is taken, and goes on meaning {whose}."
+            report = report.model_copy(update={"notes": [note, *report.notes]})
     cause = f"{shown(name)} is the name of other data"
     raise Conflict(cause, field="name", fix="Choose another name, or delete that data set")
 

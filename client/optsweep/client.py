@@ -25,7 +25,7 @@ from optsweep.uploads import form_fields
 from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.runs.records import Run, RunDetail, RunPage
-from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage
+from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage, Preview
 from optsweep_core.domain.service.replies import (
     Plan,
     Summary,
@@ -189,10 +189,11 @@ class Client:
         self, file: str | os.PathLike[str], /, target: str | None = None, **options: Any
     ) -> Dataset:
         """Store a data file. Read its `report` for what became of each column and row."""
-        path, fields = Path(file).expanduser(), form_fields({"target": target, **options})
-        with path.open("rb") as content:
-            files = {"file": (path.name.encode(errors="replace").decode(), content)}
-            return self._call(Dataset, "POST", "/v1/datasets", data=fields, files=files)
+        return self._post_file(Dataset, "/v1/datasets", file, {"target": target, **options})
+
+    def preview(self, file: str | os.PathLike[str], /, **options: Any) -> Preview:
+        """A data file's columns, their types and first rows, as `upload` would read them."""
+        return self._post_file(Preview, "/v1/datasets/preview", file, options)
 
     def dataset(self, reference: str) -> Dataset:
         return self._call(Dataset, "GET", _dataset_path(reference))
@@ -216,6 +217,14 @@ class Client:
 
     def workers(self) -> list[Worker]:
         return self._call(list[Worker], "GET", "/v1/workers")
+
+    def _post_file[T](
+        self, reply: type[T], address: str, file: str | os.PathLike[str], options: Mapping[str, Any]
+    ) -> T:
+        path, fields = Path(file).expanduser(), form_fields(options)
+        with path.open("rb") as content:
+            files = {"file": (path.name.encode(errors="replace").decode(), content)}
+            return self._call(reply, "POST", address, data=fields, files=files)
 
     def _body(self, spec: SpecLike) -> bytes:
         def upload(file: Path, options: dict[str, Any]) -> str:

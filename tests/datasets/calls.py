@@ -1,4 +1,12 @@
-"""Uploads to a running server."""
+"""Uploads to a running server, and files as other libraries write them."""
+
+import io
+
+
+def written(write, *args, **options):
+    out = io.BytesIO()
+    write(out, *args, **options)
+    return out.getvalue()
 
 
 def post(lab, content, filename="data.csv", headers=None, **options):

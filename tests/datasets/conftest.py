@@ -1,5 +1,5 @@
-import io
 from contextlib import ExitStack
+from tempfile import TemporaryFile
 
 import pytest
 
@@ -10,18 +10,30 @@ from optsweep_core.domain.service.datasets import UploadOptions
 
 
 @pytest.fixture
-def read():
+def opened():
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def on_disk(opened):
+    def on_disk(content):
+        file = opened(TemporaryFile())  # noqa: SIM115
+        file.write(content.encode() if isinstance(content, str) else content)
+        return file
+
+    return on_disk
+
+
+@pytest.fixture
+def read(opened, on_disk):
     """Reads text or bytes as an upload, whose target is `y` unless said otherwise."""
 
     def read(content, limits=None, **options):
-        content = content.encode() if isinstance(content, str) else content
         options = UploadOptions(**{"target": "y", **options})
-        return tables.enter_context(
-            read_table(io.BytesIO(content), options, Limits(**limits or {}))
-        )
+        return opened(read_table(on_disk(content), options, Limits(**limits or {})))
 
-    with ExitStack() as tables:
-        yield read
+    return read
 
 
 @pytest.fixture

@@ -18,16 +18,11 @@ from sklearn.datasets import dump_svmlight_file
 
 from optsweep_core.datasets.readers import sheets
 from optsweep_core.domain.errors import UserError
+from tests.datasets.calls import written
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(300, 4)).round(6) * (RANDOM.random((300, 4)) < 0.6) + 0.0
 Y = RANDOM.choice([-1.0, 1.0], 300)
-
-
-def written(write, *args, **options):
-    out = io.BytesIO()
-    write(out, *args, **options)
-    return out.getvalue()
 
 
 def parquet(**columns):

@@ -95,3 +95,28 @@ def test_softmax_meets_the_optimum(lab, shared_data, file, target, shape, optimu
     (run,) = newton(lab, dataset, model="logistic", l2=0.01, **keys)
     assert run["optimal_loss"] == pytest.approx(optimum, rel=1e-8)
     assert run["final_loss"] == pytest.approx(optimum, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "shape", "optimum"),
+    [
+        ("auto-mpg.data", {"target": "column_1"}, (392, 7), 10.84748095),
+        ("SAheart.txt", {"target": "chd"}, (462, 9), 0.1729529525),
+        ("cpu.arff", {"target": "class"}, (209, 35), 1686.908363),
+        ("ENB2012_data.xlsx", {"target": "Y1", "exclude": "Y2"}, (768, 8), 8.520534386),
+    ],
+)
+def test_a_file_as_it_is_published_meets_its_optimum(
+    lab, shared_data, file, options, shape, optimum
+):
+    dataset = upload(lab, (shared_data / file).read_bytes(), file, **options)
+    assert (dataset["n_samples"], dataset["n_features"]) == shape
+    assert newton(lab, dataset)[0]["optimal_loss"] == pytest.approx(optimum, rel=1e-8)
+
+
+def test_the_same_file_with_another_target_says_that_it_has_another_name(lab):
+    content = "a,b,y\n1,2,3\n4,5,7\n2,9,1\n"
+    first, second = (upload(lab, content, "twice.csv", target=target) for target in "ya")
+    assert (first["name"], second["name"][:6]) == ("twice", "twice-")
+    assert "'twice' is taken" in second["report"]["notes"][0]
+    assert upload(lab, content, "twice.csv", target="a") == second

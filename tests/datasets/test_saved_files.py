@@ -6,8 +6,6 @@ import io
 import numpy as np
 import pytest
 
-from optsweep_core.datasets.readers import delimited
-
 pytestmark = pytest.mark.usefixtures("any_piece_size")
 
 CLEAN = "size m2,town,y\n1234.5,Köln,-3\n85.25,Oslo,1.125\n0.5,Köln,2000\n7,Oslo,4\n1500,Köln,5\n"
@@ -65,12 +63,6 @@ SAVED = {
 @pytest.mark.parametrize("saved", SAVED)
 def test_a_file_as_saved_gives_the_clean_numbers(read, saved):
     assert read(SAVED[saved], features=["Size M2", "town"]).values.tolist() == NUMBERS
-
-
-@pytest.mark.parametrize("saved", ["decimal commas", "blank rows", "totals row", "all quoted"])
-def test_the_reader_for_wide_files_agrees(read, monkeypatch, saved):
-    monkeypatch.setattr(delimited, "WIDE", 1)
-    assert read(SAVED[saved]).values.tolist() == NUMBERS
 
 
 @pytest.mark.parametrize("row", ["(1.5),c,no", "about 2,c,no", "oops,a,no"])
@@ -172,7 +164,7 @@ def test_every_digit_of_a_number_is_kept(read):
         ("", "it is empty"),
         ("x,y\n", "no rows"),
         ("y\n1\n2\n", "no column to learn from"),
-        (b"\x1f\x8b\x08", "compressed, and damaged"),
+        (b"\x1f\x8b\x08", "damaged, and cannot be read as a compressed file"),
     ],
 )
 def test_a_file_with_no_table_is_refused(refusal, content, cause):

@@ -14,7 +14,13 @@ from scipy.sparse import save_npz
 from optsweep_api import uploads
 from optsweep_api.dependencies import Caller, Shared
 from optsweep_core.domain.errors import Conflict
-from optsweep_core.domain.service.datasets import Dataset, DatasetPage, UploadOptions
+from optsweep_core.domain.service.datasets import (
+    FORMATS_TEXT,
+    Dataset,
+    DatasetPage,
+    Preview,
+    UploadOptions,
+)
 from optsweep_core.storage import datasets
 
 log = structlog.get_logger()
@@ -35,7 +41,7 @@ def _upload_body() -> dict[str, Any]:
         "type": "string",
         "format": "binary",
         "contentMediaType": BINARY,
-        "description": "CSV or TSV, Parquet, NPZ or LIBSVM",
+        "description": FORMATS_TEXT,
     }
     schema |= {"required": ["file"], "properties": {"file": file} | schema["properties"]}
     form = {"schema": schema, "example": EXAMPLE}
@@ -63,6 +69,12 @@ async def upload_dataset(
     dataset = await uploads.receive(request, services, user)
     response.headers["Location"] = f"{router.prefix}/{dataset.id}"
     return dataset
+
+
+@router.post("/preview", openapi_extra=_upload_body())
+async def preview_dataset(request: Request, services: Shared) -> Preview:
+    """The file's columns, their types and first rows, as they would be read. Nothing is stored."""
+    return await uploads.look_at(request, services)
 
 
 @router.get("")

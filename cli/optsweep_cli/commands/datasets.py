@@ -11,17 +11,20 @@ from optsweep_cli.commands import options
 from optsweep_cli.commands.options import Json, Server, connect
 from optsweep_cli.commands.sweeps import Yes, confirm_deletion, report_deletion
 lazy from optsweep_cli.commands.output import remark, show_json, show_table
-lazy from optsweep_cli.commands.views import show_dataset
+lazy from optsweep_cli.commands.views import show_dataset, show_preview
 lazy from optsweep_core.domain.service.datasets import Dataset
 lazy from optsweep_core.domain.text.cells import measure_text
 
 app = typer.Typer()
+DataFile = Annotated[
+    Path, Argument(exists=True, dir_okay=False, help="CSV, Excel, ARFF, LIBSVM or the like.")
+]
 Reference = Annotated[str, Argument(metavar="DATASET", help="Its name or id.")]
 
 
 @app.callback(invoke_without_command=True)
 def datasets(context: typer.Context, server: Server = None, as_json: Json = False) -> None:
-    """List, upload, show and delete data sets."""
+    """List, preview, upload, show and delete data sets."""
     if context.invoked_subcommand is None:
         list_(server, as_json)
     elif as_json or (server or None) != (os.environ.get("OPTSWEEP_SERVER") or None):
@@ -52,9 +55,7 @@ def list_(server: Server = None, as_json: Json = False) -> None:
 
 @app.command()
 def upload(
-    file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="CSV, TSV, Parquet, NPZ or LIBSVM.")
-    ],
+    file: DataFile,
     target: options.Target = None,
     name: Annotated[str | None, Option(help="By default, the file's name less its ending.")] = None,
     features: Annotated[
@@ -69,6 +70,16 @@ def upload(
     given |= options.upload_options(target, reading)
     with connect(server) as client:
         _present(client.upload(file, **given), as_json)
+
+
+@app.command()
+def preview(
+    file: DataFile, reading: options.Reading = None, server: Server = None, as_json: Json = False
+) -> None:
+    """Show a data file's columns, their types and first values. Nothing is stored."""
+    with connect(server) as client:
+        found = client.preview(file, **options.upload_options(None, reading))
+    (show_json if as_json else show_preview)(found)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from optsweep.terminal import tally
 from optsweep_cli.commands.output import moment_text, remark, show, show_fields, show_table
 from optsweep_core.domain.components import ComponentInfo, ModelInfo, OptimizerInfo
 from optsweep_core.domain.runs.records import Run
-from optsweep_core.domain.service.datasets import Dataset
+from optsweep_core.domain.service.datasets import Dataset, Preview
 from optsweep_core.domain.service.replies import Summary, Sweep
 from optsweep_core.domain.specs.factors import FACTORS
 from optsweep_core.domain.text.cells import format_cell, measure_text
@@ -112,6 +112,25 @@ def show_dataset(dataset: Dataset) -> None:
     )
     for line in _changes(dataset, len(dataset.report.columns)):
         show(f"- {line}")
+
+
+def show_preview(preview: Preview) -> None:
+    rows = [
+        [
+            one.name,
+            one.type,
+            ", ".join("gap" if v is None else value_text(v) for v in one.values[:5]),
+        ]
+        for one in preview.columns
+    ]
+    show_table(["column", "type", "first values"], rows)
+    for note in (
+        *preview.notes,
+        *(f"Column {c.name!r}: {c.note}" for c in preview.columns if c.note),
+    ):
+        show(f"- {note}")
+    if len(rows) < preview.n_columns:
+        show(f"- These are {len(rows):,} of its {preview.n_columns:,} columns.")
 
 
 def _changes(dataset: Dataset, most_columns: int) -> list[str]:

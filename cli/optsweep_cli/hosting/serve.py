@@ -58,6 +58,8 @@ def serve(host: str, port: int, workers: int, plugin_files: Sequence[Path] = ())
         log.info("serving", url=f"http://{f'[{host}]' if ':' in host else host}:{port}")
         checker.join(CHECK_SECONDS)
         gc.freeze()
+        # A small request takes the interpreter's lock many times, and each time waits this long.
+        sys.setswitchinterval(0.001)
         server.run([listener])
 
 

@@ -1,6 +1,6 @@
 """Data that is kept as compressed sparse rows, from its stored bytes to a model's rows."""
 
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from scipy import sparse
@@ -27,6 +27,17 @@ def stored_words(n_samples: int, n_entries: int) -> int:
     """The stored form of [X y] is its entries as doubles, each row's start as a 64-bit integer, and
     the entries' columns as 32-bit integers. All are little-endian, and padded to 8-byte words."""
     return n_entries + (n_samples + 1) + (n_entries + 1) // 2
+
+
+def write_stored(matrix: Matrix, file: IO[bytes]) -> int:
+    """Returns the count of entries. It puts the matrix into its canonical form."""
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    for part, kind in ((matrix.data, "<f8"), (matrix.indptr, "<i8"), (matrix.indices, "<i4")):
+        file.write(part.astype(kind, copy=False).data)
+    file.write(bytes(4 * (matrix.nnz % 2)))
+    file.flush()
+    return int(matrix.nnz)
 
 
 def from_stored(words: Array, n_samples: int, n_features: int, n_entries: int) -> Matrix:

@@ -19,10 +19,10 @@ class Category:
         return self.spellings[0]
 
 
-def group(texts: dict[int, str], *, exactly: bool) -> list[Category]:
+def group(texts: dict[str, int], *, exactly: bool) -> list[Category]:
     """In alphabetical order. Unless `exactly`, Lyon, lyon and LYON. are one category."""
     found: dict[tuple[str, str], Category] = {}
-    for code, text in sorted(texts.items(), key=lambda item: item[1]):
+    for text, code in sorted(texts.items()):
         plain = unicodedata.normalize("NFKC", text).removesuffix(".")
         is_word = len(plain) >= SHORTEST_WORD or plain.casefold() == "no"
         key = plain.casefold(), "" if is_word and not exactly else text

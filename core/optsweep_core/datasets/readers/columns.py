@@ -5,15 +5,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import numpy as np
-
-from optsweep_core.datasets.readers.sheets import Mask, Sheet
+from optsweep_core.datasets.readers.sheets import Sheet
 from optsweep_core.domain.errors import Invalid, nearest, shown
 from optsweep_core.domain.service.datasets import UploadOptions
 
 LONGEST_NAME = 200
 # What pandas and R call the column of row labels that they write.
-ROW_LABELS = re.compile(r"|Unnamed: 0|__index_level_\d+__")
+ROW_LABELS = re.compile(r"|row[._]?names|Unnamed: 0|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -22,9 +20,9 @@ class Choice:
 
     indices: list[int]
     names: list[str]
-    required: Mask
+    required: set[int]
     """Named by the user, so to be refused, not left out, if it is of no use."""
-    categorical: Mask
+    categorical: set[int]
     all_names: list[str]
     left_out: dict[int, str]
     """The other columns of the file, each with the reason."""
@@ -58,35 +56,57 @@ def choose(sheet: Sheet, options: UploadOptions) -> Choice:
             raise Invalid(cause, field=field, fix=f"Remove it from `{field}`")
 
     required = {target, *(named or categorical)}
+    categorical |= sheet.categorical - {target}
     left_out: dict[int, str] = {}
     for column, name in enumerate(sheet.names):
         if column in excluded:
             left_out[column] = "Named in `exclude`."
         elif named and column not in required:
             left_out[column] = "Not among the `features`."
-        elif column in sheet.unusable:
-            if column in required:
-                cause = f"{shown(name)} {sheet.unusable[column]}"
-                raise Invalid(cause, field="file", fix="Save it as numbers, or choose another")
-            left_out[column] = f"It {sheet.unusable[column]}."
-        elif column not in required and ROW_LABELS.fullmatch(name) and (name or column == 0):
-            left_out[column] = "Taken for row labels. To use it, name it in `features`."
+        elif column in required and column in sheet.unusable:
+            cause = f"{shown(name)} {sheet.unusable[column]}"
+            raise Invalid(cause, field="file", fix="Save it as numbers, or choose another")
+        elif column not in required and (reason := _why_unused(sheet, column)):
+            left_out[column] = reason
     features = named or range(len(sheet.names))
     indices = [*(c for c in features if c != target and c not in left_out), target]
     return Choice(
         indices,
         names=[index.names[column] for column in indices],
-        required=np.array([column in required for column in indices]),
-        categorical=np.array([column in categorical for column in indices]),
+        required={place for place, column in enumerate(indices) if column in required},
+        categorical={place for place, column in enumerate(indices) if column in categorical},
         all_names=index.names,
         left_out=left_out,
         unit=sheet.unit,
     )
 
 
+def choose_for_preview(sheet: Sheet, options: UploadOptions, columns: list[int]) -> Choice:
+    """Those of these columns that can be read. None of them is the target."""
+    index = _Index(sheet)
+    categorical = {*index.find_all(options.categorical, "categorical"), *sheet.categorical}
+    left_out = {column: why for column in columns if (why := _why_unused(sheet, column))}
+    if not (indices := [column for column in columns if column not in left_out]):
+        raise Invalid("it has no column of numbers or text", field="file")
+    names = [index.names[column] for column in indices]
+    places = {place for place, column in enumerate(indices) if column in categorical}
+    return Choice(indices, names, set(), places, index.names, left_out, sheet.unit)
+
+
+def _why_unused(sheet: Sheet, column: int) -> str | None:
+    if column in sheet.unusable:
+        return f"It {sheet.unusable[column]}."
+    if ROW_LABELS.fullmatch(name := sheet.names[column]) and (name or column == 0):
+        return "Taken for row labels. To use it, name it in `features`."
+    return None
+
+
 class _Index:
     def __init__(self, sheet: Sheet) -> None:
-        labels = [label(name) or f"column_{n}" for n, name in enumerate(sheet.names, 1)]
+        labels = [
+            label(re.sub(r"^'(.*)'$", r"\1", name)) or f"column_{n}"
+            for n, name in enumerate(sheet.names, 1)
+        ]
         counts = Counter(labels)
         self.names = [
             f"{name} (column {n})" if counts[name] > 1 else name for n, name in enumerate(labels, 1)

@@ -1,63 +1,135 @@
-"""Sets the rows aside on disk as they are read, since only the whole file shows which to keep."""
+"""Every row of the chosen columns as numbers, with NaN for a gap and a code for a text.
 
-from collections.abc import Iterator
+It is kept on disk, since only the whole file shows which rows and columns to keep. One pass reads
+the numbers. A second reads only the columns in which the first has met a word.
+"""
+
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from optsweep_core.datasets.readers.columns import Choice
+from optsweep_core.datasets.readers.markers import Markers
 from optsweep_core.datasets.readers.sheets import (
+    LARGEST_VALUE,
     Block,
     Floats,
-    Indices,
     Scratch,
-    block_rows,
+    Sheet,
     check_dense,
+)
+from optsweep_core.datasets.readers.spelling import (
+    GAPS_AMONG_NUMBERS,
+    DecimalCommaFound,
+    Spelling,
+    tidy,
 )
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.limits import Limits
-from optsweep_core.domain.service.datasets import LISTED_ROWS, RowReport
+from optsweep_core.domain.service.datasets import LISTED_ROWS, RowReport, UploadOptions
 
-# Sums of squares of larger numbers overflow.
-LARGEST_VALUE = 1e140
+MOST_CATEGORIES = 100
+# So many different texts of a column are enough to judge it by.
+JUDGED_TEXTS = 1000
 
 
 class Draft:
-    """Every row of the chosen columns, on disk, with NaN for a gap and a code for a category."""
+    """A position counts among the chosen columns."""
 
-    def __init__(self, choice: Choice, scratch: Scratch, limits: Limits) -> None:
-        self.choice, self.limits = choice, limits
-        self.scratch, self.file, self._lines = scratch, scratch(), scratch()
-        self.width = len(choice.indices)
-        self.n_rows = 0
-        self.gaps = np.zeros(self.width, np.int64)
-        self.n_left_out = 0
-        self.left_out: list[RowReport] = []
+    def __init__(
+        self, sheet: Sheet, choice: Choice, options: UploadOptions, limits: Limits, scratch: Scratch
+    ) -> None:
+        self.choice, self.file = choice, scratch()
+        self.spelling = Spelling(options.decimal, sheet.points_may_group, sheet.unit)
+        self._markers = Markers(options.missing, options.decimal)
+        self.n_passed_over = 0
+        self.passed_over: list[RowReport] = []
+        self.texts: dict[int, dict[str, int]] = {place: {} for place in choice.categorical}
+        """Each text column's different values, with their codes. Very many are not all there."""
+        self.first_words: dict[int, tuple[int, str]] = {}
+        """The line and the text of each column's first cell that is neither a number nor a gap."""
+        lines, width = [], len(choice.indices)
+        for block in sheet.blocks(choice.indices):
+            self.n_passed_over += len(block.passed_over)
+            listed = block.passed_over[: LISTED_ROWS - len(self.passed_over)]
+            self.passed_over += [RowReport(line=line, reason=reason) for line, reason in listed]
+            if len(block.lines):
+                lines.append(block.lines)
+                check_dense(self.file.tell() // (8 * width) + len(block.lines), width, limits)
+                self.file.write(np.ascontiguousarray(self._numbers(block).T).data)
+        if not lines:
+            raise Invalid("it has no rows of data", field="file", fix="Upload a file with some")
+        self.file.flush()
+        self.lines = np.concatenate(lines)
+        self.values: Floats = np.memmap(self.file, np.float64, "r+").reshape(-1, width)
+        if self.texts:
+            self._encode(sheet, limits.max_features + 2)
 
-    def pass_over(self, block: Block) -> None:
-        self.n_left_out += len(block.passed_over)
-        listed = block.passed_over[: LISTED_ROWS - len(self.left_out)]
-        self.left_out += [RowReport(line=line, reason=reason) for line, reason in listed]
+    def notes(self) -> list[str]:
+        """It refuses a file that has left a doubt."""
+        return self.spelling.finish() + self._markers.finish()
 
-    def append(self, lines: Indices, values: Floats) -> None:
-        self.n_rows += len(lines)
-        check_dense(self.n_rows, self.width, self.limits)
-        if not (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
-            gaps = ~np.isfinite(values)
-            values[gaps] = np.nan
-            self.gaps += gaps.sum(axis=0)
-            for row, position in np.argwhere(np.abs(values) > LARGEST_VALUE)[:1]:
-                raise Invalid(
-                    f"{self.choice.unit} {lines[row]} has {values[row, position]:g} in "
-                    f"{shown(self.choice.names[position])}, too large for a loss to be finite",
-                    field="file",
-                    fix="Rescale the column, or give that value as `missing`",
-                )
-        self.file.write(np.ascontiguousarray(values).data)
-        self._lines.write(lines.data)
+    def _numbers(self, block: Block) -> Floats:
+        """With a row for each position."""
+        values, spelled = np.zeros((len(block.columns), len(block.lines))), []
+        for position, cells in enumerate(block.columns):
+            if position not in self.texts and isinstance(cells, pl.Series):
+                spelled.append(position)
+            elif position not in self.texts:
+                values[position] = cells
+        if spelled:
+            text = pl.concat([block.columns[position] for position in spelled], rechunk=True)
+            numbers, odd = self.spelling.parse(text, block.lines)
+            values[spelled] = numbers.reshape(len(spelled), -1)
+            lowered = self._markers.without_gaps(tidy(text[odd])).str.to_lowercase()
+            words = odd[(~lowered.is_in(GAPS_AMONG_NUMBERS)).fill_null(False).to_numpy()]
+            for place in words[np.unique(words // len(block.lines), return_index=True)[1]].tolist():
+                column, row = divmod(place, len(block.lines))
+                self.first_words[spelled[column]] = int(block.lines[row]), text[place].strip()
+                self.texts[spelled[column]] = {}
+        values[list(self.texts)] = np.nan
+        self._markers.blank_numbers(values)
+        values[np.isinf(values)] = np.nan
+        if np.fmax.reduce(np.abs(values), None) > LARGEST_VALUE:
+            row, position = np.argwhere(np.abs(values.T) > LARGEST_VALUE)[0]
+            raise Invalid(
+                f"{self.choice.unit} {block.lines[row]} has {values[position, row]:g} in "
+                f"{shown(self.choice.names[position])}, too large for a loss to be finite",
+                field="file",
+                fix="Rescale the column, or give that value as `missing`",
+            )
+        return values
 
-    def blocks(self) -> Iterator[tuple[Indices, Floats]]:
-        step = block_rows(self.width)
-        self.file.seek(0)
-        self._lines.seek(0)
-        while len(lines := np.fromfile(self._lines, np.int64, step)):
-            yield lines, np.fromfile(self.file, count=step * self.width).reshape(-1, self.width)
+    def _encode(self, sheet: Sheet, most_categories: int) -> None:
+        done = 0
+        for block in sheet.blocks([self.choice.indices[position] for position in self.texts]):
+            rows = slice(done, done := done + len(block.lines))
+            for (position, codes), cells in zip(self.texts.items(), block.columns, strict=True):
+                text = self._markers.without_gaps(tidy(_as_text(cells)))
+                most = most_categories if position in self.choice.categorical else JUDGED_TEXTS
+                for value in (
+                    text.drop_nulls().unique(maintain_order=True).head(most)
+                    if len(codes) < most
+                    else ()
+                ):
+                    codes.setdefault(value, len(codes))
+                coded = text.replace_strict(codes, default=0, return_dtype=pl.Float64).to_numpy()
+                self.values[rows, position] = np.where(text.is_null(), np.nan, coded)
+
+
+def draft_of(
+    sheet: Sheet, choice: Choice, options: UploadOptions, limits: Limits, scratch: Scratch
+) -> Draft:
+    try:
+        return Draft(sheet, choice, options, limits, scratch)
+    except DecimalCommaFound:
+        return Draft(
+            sheet, choice, options.model_copy(update={"decimal": "comma"}), limits, scratch
+        )
+
+
+def _as_text(cells: Any) -> pl.Series:
+    if isinstance(cells, pl.Series):
+        return cells
+    return pl.Series(cells.astype(np.float64)).cast(pl.String).str.strip_suffix(".0")

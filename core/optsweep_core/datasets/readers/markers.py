@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 
-from optsweep_core.datasets.readers.sheets import Floats, Mask
+from optsweep_core.datasets.readers.sheets import Floats
 from optsweep_core.datasets.readers.spelling import GAPS, GAPS_AMONG_NUMBERS
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.service.datasets import DecimalMark
@@ -30,14 +30,16 @@ class Markers:
         self._numbers = {text: number for text, number in numbers if number is not None}
         self._found: set[str] = set()
 
-    def note_texts(self, lowered: pl.Series) -> None:
+    def without_gaps(self, text: pl.Series) -> pl.Series:
+        """With null in place of each gap."""
+        lowered = text.str.to_lowercase()
         if self.texts:
             self._found.update(lowered.filter(lowered.is_in(self.texts)).unique())
+        return text.set(lowered.is_in([*GAPS, *self.texts]).fill_null(False), None)
 
-    def blank_numbers(self, values: Floats, numeric: Mask) -> None:
-        """Make a gap of every marked number in those columns."""
+    def blank_numbers(self, values: Floats) -> None:
         if self._numbers:
-            marked = np.isin(values, list(self._numbers.values())) & numeric
+            marked = np.isin(values, list(self._numbers.values()))
             held = set(np.unique(values[marked]).tolist())
             self._found.update(text for text, number in self._numbers.items() if number in held)
             values[marked] = np.nan

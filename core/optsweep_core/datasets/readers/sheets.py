@@ -1,61 +1,47 @@
 """What the reader of every format gives: named columns, and their rows a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import IO
+from errno import EDQUOT, ENOSPC
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from optsweep_core.domain.errors import TooLarge
+from optsweep_core.domain.errors import Invalid, TooLarge, UserError, shown
 from optsweep_core.domain.limits import Limits, size_text
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 Scratch = Callable[[], IO[bytes]]
 """Opens a file with no name, which not even a killed server leaves behind."""
 
-BLOCK_CELLS = 2**19
+BLOCK_CELLS, FEWEST_ROWS = 2**19, 256
+# Sums of squares of larger numbers overflow.
+LARGEST_VALUE = 1e140
 
 
-@dataclass
-class Block:
-    """Some rows of the chosen columns. A position counts among those columns."""
-
+class Block(NamedTuple):
     lines: Indices
-    numbers: Floats
-    """Rows by positions, NaN at a gap. Undefined at the positions in `spelled`."""
-    spelled: list[int] = field(default_factory=list)
-    """The positions whose values come as text."""
-    text: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
-    """Those values, column after column."""
-    passed_over: list[tuple[int, str]] = field(default_factory=list)
+    columns: list[Any]
+    """Each is a NumPy vector of numbers, or a polars series of text."""
+    passed_over: Sequence[tuple[int, str]] = ()
     """Lines that are no rows of the table, each with the reason."""
-
-
-@dataclass
-class Hints:
-    """What earlier blocks have shown, which lets a text reader parse numbers by itself."""
-
-    numeric: Mask
-    """By position."""
-    decimal_comma: bool
-    decimal_point: bool
-    """Neither holds while a point could still be either mark."""
-    gaps: list[str]
 
 
 @dataclass
 class Sheet:
     names: list[str]
-    blocks: Callable[[list[int], Callable[[], Hints]], Iterator[Block]]
+    blocks: Callable[[list[int]], Iterator[Block]]
     """Reads the given columns from the first row on."""
     unit: str = "Row"
     n_rows: int | None = None
     target: str | None = None
     """Where the format itself says which column that is."""
+    categorical: set[int] = field(default_factory=set)
+    """Likewise."""
     unusable: dict[int, str] = field(default_factory=dict)
     """Columns that cannot be read, each with the reason."""
     groups: dict[str, list[int]] = field(default_factory=dict)
@@ -65,8 +51,39 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
 
+@contextmanager
+def scratch_files() -> Iterator[Scratch]:
+    with ExitStack() as files:
+        yield lambda: files.enter_context(TemporaryFile())
+
+
 def block_rows(width: int) -> int:
-    return max(1, BLOCK_CELLS // width)
+    return max(FEWEST_ROWS, BLOCK_CELLS // width)
+
+
+def numbered(width: int) -> list[str]:
+    return [f"column_{number}" for number in range(1, width + 1)]
+
+
+@contextmanager
+def refusing_damage(what: str) -> Iterator[None]:
+    """On a damaged file, a library may raise an error of any class."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, UserError) or getattr(error, "errno", None) in (ENOSPC, EDQUOT):
+            raise
+        if isinstance(error, MemoryError):
+            cause = "it claims more rows and columns than memory holds as dense numbers"
+            raise TooLarge(cause, field="file") from None
+        cause = f"it is damaged, and cannot be read as {what}: {shown(str(error))}"
+        raise Invalid(cause, field="file", fix="Save or download it again") from None
+
+
+def check_unpacked(size: int, most: int, of: str = "dense data") -> None:
+    if size > most:
+        cause = f"it unpacks to over {size_text(most)}, the limit for {of}"
+        raise TooLarge(cause, field="file", fix="Upload fewer rows")
 
 
 def check_features(count: int, limits: Limits) -> None:

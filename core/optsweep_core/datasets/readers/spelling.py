@@ -32,23 +32,23 @@ class DecimalCommaFound(Exception):
 
 
 def tidy(text: pl.Series) -> pl.Series:
-    """Without what no one sees: padding, and whether an accent is a character of its own."""
-    return text.str.strip_chars().str.strip_chars("\0").str.normalize("NFC")
+    """Without padding or single quotes, and with each accent as a part of its letter."""
+    return _bare(text).str.normalize("NFC")
+
+
+def _bare(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().str.strip_chars("\0").str.replace(r"^'(.*)'$", "$1")
 
 
 class Spelling:
     """Reads numbers with a decimal point until the file shows a decimal comma."""
 
-    def __init__(self, decimal: DecimalMark | None, *, points_may_group: bool, unit: str) -> None:
+    def __init__(self, decimal: DecimalMark | None, points_may_group: bool, unit: str) -> None:
         self.decimal = decimal
         self._doubtful = r"[.,]" if points_may_group else ","
-        self._points_may_group, self._unit = points_may_group, unit
+        self._unit = unit
         self._doubt: tuple[int, str] | None = None
         self._grouping: str | None = None
-
-    @property
-    def trusts_points(self) -> bool:
-        return self.decimal == "point" or (self.decimal is None and not self._points_may_group)
 
     def parse(self, text: pl.Series, lines: Indices) -> tuple[Floats, Indices]:
         """Columns of text as numbers, and the places that hold something else."""
@@ -58,7 +58,7 @@ class Spelling:
         parsed = pointed.cast(pl.Float64, strict=False)
         numbers = parsed.to_numpy(writable=True)
         odd = (parsed.is_null() & text.is_not_null()).arg_true().to_numpy().astype(np.int64)
-        retyped = text[odd].str.replace_many(TYPOGRAPHY).str.strip_chars()
+        retyped = _bare(text[odd].str.replace_many(TYPOGRAPHY))
         if self.decimal == "comma":
             retyped = retyped.str.replace_many(SWAPPED)
         bare = retyped.str.replace_all(r"[, '’]", "")
@@ -81,7 +81,7 @@ class Spelling:
                 self._weigh_marks(text, places, lines)
 
     def _weigh_marks(self, text: pl.Series, marked: pl.Series, lines: Indices) -> None:
-        values = text[marked].str.replace_many(TYPOGRAPHY).str.strip_chars()
+        values = _bare(text[marked].str.replace_many(TYPOGRAPHY))
         as_point = values.str.contains(NUMBER)
         as_comma = values.str.replace_many(SWAPPED).str.contains(NUMBER)
         points, commas = int((as_point & ~as_comma).sum()), int((as_comma & ~as_point).sum())

@@ -1,81 +1,83 @@
 """Reads a text file in pieces of whole lines, with every kind of line end as a line feed."""
 
+import codecs
 import io
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from typing import IO
 
-import chardet
-import numpy as np
+import ftfy
 
 from optsweep_core.domain.errors import Invalid, TooLarge, shown
 from optsweep_core.domain.limits import size_text
 
-PIECE = 2**22
-LONGEST_LINE = 2**23
-HEAD = 2**16
-# Telling one legacy code page from another by a few column names is guesswork.
-DETECTED = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
-ENCODING_FIX = "Save it as UTF-8, or name its encoding, as in `encoding=windows-1252`"
+PIECE, LONGEST_LINE, HEAD = 2**22, 2**23, 2**16
+UNPRINTED = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
-def detect_encoding(head: bytes) -> str:
-    """A file that starts in ASCII says nothing of the rest, which is most often UTF-8."""
-    found = None if head.isascii() else chardet.detect(head, include_encodings=DETECTED)["encoding"]
-    return found or "utf-8"
+def head_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    head = file.read(HEAD) + file.readline(HEAD)
+    file.seek(0)
+    return head
 
 
-def count(piece: bytes, character: str) -> int:
-    """Several times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord(character)))
+class Text:
+    def __init__(self, file: IO[bytes], encoding: str | None) -> None:
+        self._file = file
+        try:
+            self.encoding = encoding or ftfy.guess_bytes(head_of(file))[1]
+            codecs.lookup(self.encoding)
+        except LookupError:
+            cause = f"{shown(encoding)} is not known"
+            raise Invalid(cause, field="encoding", fix="Use a name such as windows-1252") from None
+
+    def start(self) -> str:
+        with closing(self.lines()) as lines:
+            start = lines.read(HEAD)
+        if len(UNPRINTED.findall(start.rstrip("\0\n"))) > len(start) / 50:
+            fix = "Upload its table as CSV, or if it is text after all, name its `encoding`"
+            raise Invalid("it is binary, in no format that is read", field="file", fix=fix)
+        return start
+
+    def lines(self) -> "Lines":
+        self._file.seek(0)
+        # Bad bytes are let through to `Lines.read`, which knows their line.
+        return Lines(io.TextIOWrapper(self._file, self.encoding, errors="surrogateescape"))
 
 
 class Lines:
-    def __init__(self, stream: IO[str], encoding: str) -> None:
-        self._stream, self._encoding = stream, encoding
+    def __init__(self, stream: io.TextIOWrapper) -> None:
+        self._stream = stream
         self.count = 0
         """How many have been read."""
-        self.ended = False
 
-    def read(self, size: int = 0) -> bytes:
-        """About so many characters, up to the end of a line, in UTF-8. Empty at the file's end."""
-        text = ""
+    def read(self, size: int = 0) -> str:
+        """About so many characters, up to the end of a line. It is empty at the file's end."""
+        piece = ""
         try:
-            text = self._stream.read(size)
-            rest = self._stream.readline(LONGEST_LINE)
-            text += rest
-            piece = text.removeprefix("\ufeff").encode()
+            piece = self._stream.read(size) + (rest := self._stream.readline(LONGEST_LINE))
+            if not piece.isascii():
+                piece.encode()
         except UnicodeError as error:
-            line = self.count + 1 + text.count("\n", 0, getattr(error, "start", 0))
-            cause = f"Line {line} is not {self._encoding} text"
-            raise Invalid(cause, field="file", fix=ENCODING_FIX) from None
+            line = self.count + 1 + piece.count("\n", 0, getattr(error, "start", 0))
+            fix = "Save it as UTF-8, or name its encoding, as in `encoding=windows-1252`"
+            raise Invalid(
+                f"Line {line} is not {self._stream.encoding} text", field="file", fix=fix
+            ) from None
+        if piece and not piece.endswith("\n"):
+            piece += "\n"
+        self.count += piece.count("\n")
         if len(rest) == LONGEST_LINE:
-            line = self.count + piece.count(b"\n", 0, -1) + 1
-            cause = f"Line {line} is longer than {size_text(LONGEST_LINE)}"
+            cause = f"Line {self.count} is longer than {size_text(LONGEST_LINE)}"
             raise TooLarge(cause, field="file", fix="Put each row on a line of its own")
-        self.ended = not rest
-        if piece and not piece.endswith(b"\n"):
-            piece, self.ended = piece + b"\n", True
-        self.count += count(piece, "\n")
-        return piece
+        return piece.removeprefix("\ufeff")
 
     def __iter__(self) -> Iterator[str]:
-        while line := self.read():
-            yield line.decode()
+        return iter(self.read, "")
 
-
-@contextmanager
-def open_lines(file: IO[bytes], encoding: str) -> Iterator[Lines]:
-    """The file's lines from its start. The file itself stays open."""
-    file.seek(0)
-    try:
-        # Bad bytes are let through to `Lines.read`, which knows their line.
-        stream = io.TextIOWrapper(file, encoding, errors="surrogateescape")
-    except LookupError:
-        cause = f"{shown(encoding)} is not known"
-        raise Invalid(cause, field="encoding", fix="Use a name such as windows-1252") from None
-    try:
-        yield Lines(stream, encoding)
-    finally:
-        if not file.closed:
-            stream.detach()
+    def close(self) -> None:
+        """The file itself stays open."""
+        if not self._stream.closed:
+            self._stream.detach()

@@ -14,7 +14,8 @@ LISTED_ROWS = 1000
 FEW_CLASSES = 30
 DOCUMENTED = ConfigDict(use_attribute_docstrings=True)
 
-FileFormat = Literal["csv", "parquet", "npz", "libsvm"]
+FileFormat = Literal["csv", "parquet", "npz", "libsvm", "arff", "workbook", "npy", "mat"]
+FORMATS_TEXT = "CSV and other text tables, Excel, ARFF, LIBSVM, Parquet, NumPy or MATLAB"
 Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
 DecimalMark = Literal["point", "comma"]
 
@@ -44,8 +45,10 @@ class UploadOptions(BaseModel):
     header_line: int | None = Field(
         None, ge=0, le=10_000, description="The line with the column names, or 0 if there is none"
     )
+    sheet: str | None = Field(None, description="The sheet of a workbook, if several have data")
     storage: Literal["dense", "sparse"] | None = Field(
-        None, description="For LIBSVM. By default, sparse if the table is large and mostly zeros"
+        None,
+        description="For LIBSVM and sparse matrices. By default, sparse if large and mostly zeros",
     )
     encoding: str | None = Field(
         None,
@@ -78,7 +81,8 @@ class ColumnReport(BaseModel):
     role: Literal["target", "feature", "left_out"]
     note: str | None = None
     """How it was encoded, or why it was left out. Null for numbers that were taken as they are."""
-    gaps: int = 0
+    gaps: int | None = None
+    """Null for a column that was not read."""
 
 
 class RowReport(BaseModel):
@@ -87,7 +91,7 @@ class RowReport(BaseModel):
     model_config = DOCUMENTED
 
     line: int
-    """From 1: the line of a text file, or the row of a Parquet or NPZ file."""
+    """From 1: the line of a text file, or the row of any other."""
     reason: str
 
 
@@ -103,6 +107,31 @@ class Report(BaseModel):
     rows_left_out: int
     rows: list[RowReport]
     """The first 1,000 of the rows that were left out."""
+
+
+class ColumnPreview(BaseModel):
+    model_config = DOCUMENTED
+
+    name: str
+    type: Literal["number", "category", "unused"]
+    note: str | None = None
+    """Why it would be left out, or why the file would be refused."""
+    values: list[float | str | None] = []
+    """In the first rows. Null is a gap."""
+
+
+class Preview(BaseModel):
+    """How a file would be read, going by its first rows. Nothing is stored."""
+
+    model_config = DOCUMENTED
+
+    format: FileFormat
+    notes: list[str]
+    n_columns: int
+    target: str | None
+    """Where the format itself says which column that is."""
+    columns: list[ColumnPreview]
+    """Of over 2,000, the first ones and the last."""
 
 
 class DatasetInfo(BaseModel):
