@@ -36,6 +36,6 @@ def open_arff(source: Text, limits: Limits) -> Sheet:
         "," if "," in rows else " ", '"' if re.search(r'(?m)(^|,) *"', rows) else "'", "\\"
     )
     names = [name for name, _ in attributes]
-    sheet = sheet_of(source, Layout(dialect, names, before, [], r"^\s*%", is_strict=True), limits)
+    sheet = sheet_of(source, Layout(dialect, names, before, [], "%"), limits)
     sheet.categorical = {place for place, (_, kind) in enumerate(attributes) if kind[:1] == "{"}
     return sheet

@@ -28,7 +28,10 @@ class Assembled(NamedTuple):
 
 def assemble(draft: Draft, limits: Limits, scratch: Scratch) -> Assembled:
     choice, values, is_gap = draft.choice, draft.values, np.isnan(draft.values)
-    target, gaps = len(choice.indices) - 1, is_gap.sum(axis=0).tolist()
+    target, gaps = (
+        len(choice.indices) - 1,
+        np.count_nonzero(is_gap[is_gap.any(axis=1)], axis=0).tolist(),
+    )
     notes = _useless_columns(draft, gaps, limits)
     is_gap[:, list(notes)] = False
     whole = np.flatnonzero(~is_gap.any(axis=1))

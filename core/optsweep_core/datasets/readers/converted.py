@@ -6,6 +6,7 @@ process of their own, under limits that the system enforces.
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -54,12 +55,8 @@ def _converted(
     )
     if not child.returncode:
         return out, json.loads(child.stdout or "[]")
-    if (
-        "MemoryError" in child.stderr
-        or "memory allocation" in child.stderr
-        or "too large" in child.stderr
-    ):
-        cause = f"it unpacks to over the limit of {size_text(most)}"
+    if re.search("MemoryError|memory allocation|too large|limit exceeded", child.stderr):
+        cause = f"it unpacks to more than fits within the limit of {size_text(most)}"
         raise TooLarge(cause, field="file", fix="Upload fewer rows or columns")
     said = shown(child.stderr.strip().rpartition("\n")[2].partition(": ")[2])
     cause = f"it is damaged or locked, and cannot be read as a {what}: {said}"

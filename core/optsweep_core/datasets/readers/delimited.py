@@ -1,11 +1,10 @@
-"""Reads the rows of CSV and its kin with polars, as text."""
+"""Reads the rows of CSV and its kin with polars."""
 
 import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
 from itertools import chain, islice
 
 import numpy as np
@@ -20,7 +19,7 @@ from optsweep_core.domain.service.datasets import UploadOptions
 
 TOTAL = re.compile(r"(?i)\W*(grand total|totals?|sum|summe|gesamt|mean|average)[ :]*")
 # polars has a cost for each column of each piece, so a wide table gets larger pieces.
-PIECE_FOR_EACH_COLUMN = 1 / 2000
+COLUMNS_A_PIECE, LARGEST_IN_PIECES = 1000, 16
 SPARE_FIELDS = 100
 
 
@@ -30,36 +29,41 @@ def open_delimited(source: text.Text, options: UploadOptions, limits: Limits) ->
 
 
 def sheet_of(source: text.Text, layout: Layout, limits: Limits) -> Sheet:
+    def blocks(columns: list[int]) -> Iterator[Block]:
+        later_size = text.PIECE * min(1 + len(layout.names) // COLUMNS_A_PIECE, LARGEST_IN_PIECES)
+        with closing(source.lines()) as lines:
+            list(islice(lines, layout.lines_before))
+            before, piece = lines.count, _plain_piece(lines, text.PIECE, layout)
+            while piece:
+                after, following = lines.count, _plain_piece(lines, later_size, layout)
+                block = _full_rows(piece, layout, sheet.numeric) if following else None
+                block = block or _any_rows(
+                    piece, layout, sheet.numeric, before, is_last=not following
+                )
+                chosen = [block.columns[column] for column in columns] if len(block.lines) else []
+                cells = [one if one.dtype == pl.String else one.to_numpy() for one in chosen]
+                yield Block(before + 1 + block.lines, cells, block.passed_over)
+                before, piece = after, following
+
     check_width(len(layout.names), limits)
     may_group = layout.dialect.separator not in ", "
-    blocks = partial(_blocks, source, layout)
-    return Sheet(layout.names, blocks, "Line", points_may_group=may_group, notes=layout.notes)
-
-
-def _blocks(source: text.Text, layout: Layout, columns: list[int]) -> Iterator[Block]:
-    size = int(text.PIECE * min(max(len(layout.names) * PIECE_FOR_EACH_COLUMN, 1), 16))
-    with closing(source.lines()) as lines:
-        list(islice(lines, layout.lines_before))
-        pieces = iter(lambda: (lines.count, _plain_piece(lines, size, layout)), None)
-        before, piece = next(pieces)
-        while piece:
-            following = next(pieces)
-            yield _block(piece, before, layout, columns, is_last=not following[1])
-            before, piece = following
+    sheet = Sheet(layout.names, blocks, "Line", points_may_group=may_group, notes=layout.notes)
+    return sheet
 
 
 def _plain_piece(lines: text.Lines, size: int, layout: Layout) -> str:
-    """The next lines, spelled as polars needs them: each field bare, or wholly in double quotes."""
+    """The next lines as polars needs them: a row on each, its fields bare or in double quotes."""
     before, piece, (separator, quote, _) = lines.count, lines.read(size), layout.dialect
     if separator == " ":
         joined = pl.Series([piece]).str.replace_all(r"\t[ \t]*| [ \t]+", " ")
         piece = joined.str.replace_all(r"(?m)^ | $", "").item()
-    field = f'(?:"(?:[^"\\n]|"")*"|[^"{separator}\\n]*)'
-    is_plain = pl.Series([piece]).str.contains(f"^(?:{field}[{separator}\\n])*$").item
-    if (quote not in piece and '"' not in piece) or (quote == '"' and is_plain()):
+    if quote not in piece and '"' not in piece:
         return piece
-    plain, last = io.StringIO(), lines.count
-    writer, written = csv.writer(plain, delimiter=separator, lineterminator="\n"), before
+    fields = f'^(?:(?:"(?:[^"\\n]|"")*"|[^"{separator}\\n]*)[{separator}\\n])*$'
+    if quote == '"' and pl.Series([piece]).str.contains(fields).item():
+        return piece
+    plain, last, written = io.StringIO(), lines.count, before
+    writer = csv.writer(plain, delimiter=separator, lineterminator="\n")
     # Quotes may run past the piece's end, so the rows go on until one ends at or beyond it.
     for line, row, end in split_rows(chain(io.StringIO(piece), lines), layout.dialect, before):
         plain.write("\n" * (line - written - 1))
@@ -70,55 +74,72 @@ def _plain_piece(lines: text.Lines, size: int, layout: Layout) -> str:
     return plain.getvalue() or "\n"
 
 
-def _block(piece: str, before: int, layout: Layout, columns: list[int], *, is_last: bool) -> Block:
+def _full_rows(piece: str, layout: Layout, numeric: set[int]) -> Block | None:
+    """Most pieces of a large file have a full row on each line, and need no closer look."""
+    with suppress(pl.exceptions.PolarsError):
+        cells = _parsed(piece, layout.dialect.separator, len(layout.names), numeric)
+        if not cells[-1].has_nulls() and not (layout.comment and layout.comment in piece):
+            return Block(np.arange(len(cells[-1])), cells)
+    return None
+
+
+def _any_rows(
+    piece: str, layout: Layout, numeric: set[int], before: int, *, is_last: bool
+) -> Block:
     separator, width = layout.dialect.separator, len(layout.names)
+    comment = layout.comment or "$"
     raw = pl.Series(piece.split("\n")[:-1])
     bare = raw.str.replace_all('"[^"]*"', "_") if '"' in piece else raw
     fields = bare.str.count_matches(separator, literal=True).to_numpy() + 1
-    is_blank = raw.str.contains(f'^[\\s\\x00\\x1a{separator}"]*$').to_numpy()
-    is_remark = raw.str.contains(layout.comment).to_numpy()
-    is_odd = ~is_blank & (
-        (2 * fields <= width) | (is_remark & ((fields != width) | layout.is_strict))
-    )
-    is_row = ~(is_blank | is_odd)
-    frame = pl.read_csv(
+    is_empty = raw.str.contains(f'^[\\s\\x00\\x1a{separator}"]*({comment}.*)?$').to_numpy()
+    is_odd = (2 * fields <= width) | (raw.str.starts_with("#").to_numpy() & (fields != width))
+    passed_over = [
+        (before + 1 + row, f"Not a full row: {shown(raw[row])}.")
+        for row in np.flatnonzero(is_odd & ~is_empty).tolist()
+    ]
+    rows = np.flatnonzero(~(is_empty | is_odd))
+    if is_last and len(rows) > 1 and _ends_in_total(raw[rows], separator):
+        passed_over.append((before + 1 + int(rows[-1]), "Taken for a row of totals."))
+        rows = rows[:-1]
+    if not len(rows):
+        return Block(rows, [], passed_over)
+    if len(rows) < len(raw):
+        piece = raw[rows].str.join("\n").item() + "\n"
+
+    # Empty fields at the end of a row are often left off, or added.
+    count = min(max(fields[rows].max(), width), 2 * width + SPARE_FIELDS)
+    try:
+        cells = _parsed(piece, separator, count, numeric, is_ragged=True)
+    except pl.exceptions.ComputeError:
+        cells = _parsed(piece, separator, count, set(), is_ragged=True)
+    spare = (np.flatnonzero(one.str.strip_chars().fill_null("") != "")[:1] for one in cells[width:])
+    for row in rows[sorted(chain(*spare))[:1]]:
+        raise Invalid(
+            f"Line {before + 1 + row} has {fields[row]} fields, but the table has {width} columns",
+            field="file",
+            fix="Quote any value that holds the separator, and give each column a name",
+        )
+    return Block(rows, cells, passed_over)
+
+
+def _parsed(
+    piece: str, separator: str, count: int, numeric: set[int], *, is_ragged: bool = False
+) -> list[pl.Series]:
+    return pl.read_csv(
         # polars would unpack a piece that happened to begin like a compressed file.
         f"-\n{piece}".encode(),
         skip_lines=1,
         has_header=False,
         separator=separator,
-        schema=dict.fromkeys(
-            map(str, range(min(max(fields.max(), width), 2 * width + SPARE_FIELDS))), pl.String
-        ),
-        truncate_ragged_lines=True,
+        schema={str(n): pl.Float64 if n in numeric else pl.String for n in range(count)},
+        null_values="NA",
+        truncate_ragged_lines=is_ragged,
         missing_columns="insert",
-        extra_columns="ignore",
-    )
-    cells = (frame if is_row.all() else frame.filter(is_row)).get_columns()
-    lines, fields = np.flatnonzero(is_row) + before + 1, fields[is_row]
-    # Empty fields at the end of a row are often left off, or added.
-    beyond = [
-        np.flatnonzero(one.str.strip_chars().fill_null("") != "")[:1] for one in cells[width:]
-    ]
-    for row in sorted(chain(*beyond))[:1]:
-        raise Invalid(
-            f"Line {lines[row]} has {fields[row]} fields, but the table has {width} columns",
-            field="file",
-            fix="Quote any value that holds the separator, and give each column a name",
-        )
-    passed_over = [
-        (before + 1 + row, f"Not a full row: {shown(raw[row])}.")
-        for row in np.flatnonzero(is_odd & ~(is_remark & layout.is_strict)).tolist()
-    ]
-    if is_last and _ends_in_total(cells):
-        passed_over.append((int(lines[-1]), "Taken for a row of totals."))
-        lines = lines[:-1]
-    return Block(lines, [cells[column].head(len(lines)) for column in columns], passed_over)
+        extra_columns="ignore" if is_ragged else "raise",
+    ).get_columns()
 
 
-def _ends_in_total(cells: list[pl.Series]) -> bool:
-    filled = (one for one in cells if len(one) and (one[-1] or "").strip())
-    first = next(filled, None)
-    return (
-        first is not None and bool(TOTAL.fullmatch(first[-1])) and (first == first[-1]).sum() == 1
-    )
+def _ends_in_total(rows: pl.Series, separator: str) -> bool:
+    word = rows[-1].strip(f'{separator}" ').partition(separator)[0].strip('"')
+    others = rows.head(-1).str.contains(rf"(^|\W){pl.escape_regex(word)}(\W|$)")
+    return TOTAL.fullmatch(word) is not None and not others.any()

@@ -1,7 +1,6 @@
 """Every row of the chosen columns as numbers, with NaN for a gap and a code for a text.
 
-It is kept on disk, since only the whole file shows which rows and columns to keep. One pass reads
-the numbers. A second reads only the columns in which the first has met a word.
+It is kept on disk, since only the whole file shows which rows and columns to keep.
 """
 
 from typing import Any
@@ -21,6 +20,7 @@ from optsweep_core.datasets.readers.sheets import (
 )
 from optsweep_core.datasets.readers.spelling import (
     GAPS_AMONG_NUMBERS,
+    NUMBER_LIKE,
     DecimalCommaFound,
     Spelling,
     tidy,
@@ -49,7 +49,11 @@ class Draft:
         """Each text column's different values, with their codes. Very many are not all there."""
         self.first_words: dict[int, tuple[int, str]] = {}
         """The line and the text of each column's first cell that is neither a number nor a gap."""
-        lines, width = [], len(choice.indices)
+        self._most_categories, self._has_numbers = (
+            limits.max_features + 2,
+            np.zeros(len(choice.indices), bool),
+        )
+        lines, width, sheet.numeric = [], len(choice.indices), set()
         for block in sheet.blocks(choice.indices):
             self.n_passed_over += len(block.passed_over)
             listed = block.passed_over[: LISTED_ROWS - len(self.passed_over)]
@@ -58,17 +62,30 @@ class Draft:
                 lines.append(block.lines)
                 check_dense(self.file.tell() // (8 * width) + len(block.lines), width, limits)
                 self.file.write(np.ascontiguousarray(self._numbers(block).T).data)
+                # Until the decimal mark is known, how each number is spelled is evidence.
+                if self.spelling.decimal == "point":
+                    sheet.numeric = {choice.indices[p] for p in np.flatnonzero(self._has_numbers)}
         if not lines:
             raise Invalid("it has no rows of data", field="file", fix="Upload a file with some")
         self.file.flush()
         self.lines = np.concatenate(lines)
         self.values: Floats = np.memmap(self.file, np.float64, "r+").reshape(-1, width)
-        if self.texts:
-            self._encode(sheet, limits.max_features + 2)
 
     def notes(self) -> list[str]:
         """It refuses a file that has left a doubt."""
         return self.spelling.finish() + self._markers.finish()
+
+    def refusal(self, position: int) -> Invalid:
+        """For a word in a column of numbers."""
+        line, value = self.first_words[position]
+        fix = "Correct it, or give it as `missing` to leave out such rows"
+        if pl.Series([value]).str.contains(NUMBER_LIKE).item():
+            mark = self.spelling.decimal or "point"
+            fix = f"Write it as a plain number: this file is read with `decimal={mark}`"
+        fix += ". Or name the column in `exclude`, or in `categorical` if its values are classes"
+        name = shown(self.choice.names[position])
+        cause = f"{self.choice.unit} {line} has {shown(value)} in {name}, a column of numbers"
+        return Invalid(cause, field="file", fix=fix)
 
     def _numbers(self, block: Block) -> Floats:
         """With a row for each position."""
@@ -87,35 +104,42 @@ class Draft:
             for place in words[np.unique(words // len(block.lines), return_index=True)[1]].tolist():
                 column, row = divmod(place, len(block.lines))
                 self.first_words[spelled[column]] = int(block.lines[row]), text[place].strip()
+                if self._has_numbers[spelled[column]]:
+                    raise self.refusal(spelled[column])
                 self.texts[spelled[column]] = {}
         values[list(self.texts)] = np.nan
         self._markers.blank_numbers(values)
-        values[np.isinf(values)] = np.nan
-        if np.fmax.reduce(np.abs(values), None) > LARGEST_VALUE:
-            row, position = np.argwhere(np.abs(values.T) > LARGEST_VALUE)[0]
-            raise Invalid(
-                f"{self.choice.unit} {block.lines[row]} has {values[position, row]:g} in "
-                f"{shown(self.choice.names[position])}, too large for a loss to be finite",
-                field="file",
-                fix="Rescale the column, or give that value as `missing`",
-            )
+        sizes = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+        if (sizes > LARGEST_VALUE).any():
+            values[np.isinf(values)] = np.nan
+            for row, position in np.argwhere(np.abs(values.T) > LARGEST_VALUE)[:1]:
+                raise Invalid(
+                    f"{self.choice.unit} {block.lines[row]} has {values[position, row]:g} in "
+                    f"{shown(self.choice.names[position])}, too large for a loss to be finite",
+                    field="file",
+                    fix="Rescale the column, or give that value as `missing`",
+                )
+        self._has_numbers |= np.isfinite(sizes)
+        for position in self.texts:
+            values[position] = self._codes(position, block.columns[position])
         return values
 
-    def _encode(self, sheet: Sheet, most_categories: int) -> None:
-        done = 0
-        for block in sheet.blocks([self.choice.indices[position] for position in self.texts]):
-            rows = slice(done, done := done + len(block.lines))
-            for (position, codes), cells in zip(self.texts.items(), block.columns, strict=True):
-                text = self._markers.without_gaps(tidy(_as_text(cells)))
-                most = most_categories if position in self.choice.categorical else JUDGED_TEXTS
-                for value in (
-                    text.drop_nulls().unique(maintain_order=True).head(most)
-                    if len(codes) < most
-                    else ()
-                ):
-                    codes.setdefault(value, len(codes))
-                coded = text.replace_strict(codes, default=0, return_dtype=pl.Float64).to_numpy()
-                self.values[rows, position] = np.where(text.is_null(), np.nan, coded)
+    def _codes(self, position: int, cells: Any) -> Floats:
+        """Past the most texts that are followed, all others have the code 0."""
+        if not isinstance(cells, pl.Series):
+            cells = pl.Series(cells.astype(np.float64)).cast(pl.String).str.strip_suffix(".0")
+        codes, spelled = self.texts[position], cells.unique(maintain_order=True).drop_nulls()
+        texts = self._markers.without_gaps(tidy(spelled))
+        most = self._most_categories if position in self.choice.categorical else JUDGED_TEXTS
+        for text in texts.drop_nulls().head(most if len(codes) < most else 0):
+            codes.setdefault(text, len(codes))
+        known = texts.replace_strict(codes, default=0, return_dtype=pl.Float64).set(
+            texts.is_null(), None
+        )
+        coded: Floats = cells.replace_strict(
+            spelled, known, default=None, return_dtype=pl.Float64
+        ).to_numpy()
+        return coded
 
 
 def draft_of(
@@ -127,9 +151,3 @@ def draft_of(
         return Draft(
             sheet, choice, options.model_copy(update={"decimal": "comma"}), limits, scratch
         )
-
-
-def _as_text(cells: Any) -> pl.Series:
-    if isinstance(cells, pl.Series):
-        return cells
-    return pl.Series(cells.astype(np.float64)).cast(pl.String).str.strip_suffix(".0")

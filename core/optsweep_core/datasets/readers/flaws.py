@@ -4,7 +4,7 @@ import polars as pl
 
 from optsweep_core.datasets.readers.draft import MOST_CATEGORIES, Draft
 from optsweep_core.datasets.readers.spelling import GAPS_AMONG_NUMBERS, NUMBER_LIKE
-from optsweep_core.domain.errors import Invalid, shown
+from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
 
 # Past this many different words, a mix of words and numbers is a column of codes.
@@ -24,19 +24,8 @@ def stray_word(draft: Draft, position: int) -> Invalid | None:
         texts.str.contains(NUMBER_LIKE) | texts.cast(pl.Float64, strict=False).is_not_null()
     ).sum()
     words = len(texts) - numbers
-    if words > numbers or (words > MOST_STRAY_WORDS and 10 * words > numbers):
-        return None
-    line, value = draft.first_words[position]
-    fix = "Correct it, or give it as `missing` to leave out such rows"
-    if pl.Series([value]).str.contains(NUMBER_LIKE).item():
-        mark = draft.spelling.decimal or "point"
-        fix = f"Write it as a plain number: this file is read with `decimal={mark}`"
-    fix += ". Or name the column in `exclude`"
-    if len(texts) <= FEW_CATEGORIES:
-        fix += ", or in `categorical` if its values are classes"
-    name = shown(draft.choice.names[position])
-    cause = f"{draft.choice.unit} {line} has {shown(value)} in {name}, a column of numbers"
-    return Invalid(cause, field="file", fix=fix)
+    is_codes = words > numbers or (words > MOST_STRAY_WORDS and 10 * words > numbers)
+    return None if is_codes else draft.refusal(position)
 
 
 def uselessness(

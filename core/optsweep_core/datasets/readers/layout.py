@@ -48,9 +48,8 @@ class Layout:
     lines_before: int
     """Above the first row of data."""
     notes: list[str]
-    comment: str = "^#"
-    is_strict: bool = False
-    """Whether the format itself says that such a line is a comment, whatever else it holds."""
+    comment: str = ""
+    """The mark of a comment, where the format itself has one."""
 
 
 def split_rows(

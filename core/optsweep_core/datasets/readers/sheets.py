@@ -49,6 +49,8 @@ class Sheet:
     points_may_group: bool = False
     """Whether 1.234 could mean 1234, as in a file from a spreadsheet with decimal commas."""
     notes: list[str] = field(default_factory=list)
+    numeric: set[int] = field(default_factory=set)
+    """Columns that have shown plain numbers so far. A text reader may parse those by itself."""
 
 
 @contextmanager
