@@ -1,5 +1,6 @@
 """Decides who is calling, and refuses a request before its body is read."""
 
+import re
 import secrets
 from urllib.parse import quote, urlsplit
 
@@ -21,6 +22,9 @@ SIGN_IN = "/sign-in"
 STATIC = "/static/"
 # A browser sends its cookie to every port of a host. So the cookie is good for the pages alone.
 NOT_PAGES = ("/v1/", "/metrics")
+FILE_FOR_PAGES = re.compile(
+    r"/v1/(sweeps/|summaries/|runs/|overlay).*\.(png|svg|pdf|csv|tex|zip|parquet)"
+)
 
 
 def _token_holder(services: Services, secret: str) -> User | None:
@@ -67,6 +71,8 @@ class Gate:
         except Unauthorized as error:
             if path == SIGN_IN or path.startswith(STATIC):
                 return None
+            if FILE_FOR_PAGES.fullmatch(path):  # Its twin among the pages takes the cookie.
+                path = path.removeprefix("/v1")
             if not path.startswith(NOT_PAGES) and "text/html" in request.headers.get("accept", ""):
                 wanted = quote(path.encode() + (b"?" + query if query else b""), safe="")
                 return RedirectResponse(f"{SIGN_IN}?next={wanted}", 303)

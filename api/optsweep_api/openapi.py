@@ -1,24 +1,29 @@
 """The parts of the OpenAPI document that follow from the factors, and not from a signature."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from fastapi import FastAPI
 
 from optsweep_api.problems import MEDIA_TYPE
-from optsweep_core.domain.options import option_rules
+from optsweep_api.spec_schema import RANGE, spec_schema
 from optsweep_core.domain.presets import preset_text
 from optsweep_core.domain.runs.filters import FILTER_RULES
 from optsweep_core.domain.service.replies import ProblemDocument
-from optsweep_core.domain.specs.factors import CONTROLS, FACTORS, STEP_FACTORS
-from optsweep_core.domain.values import Rule
-from optsweep_core.metrics import METRICS
 from optsweep_core.models import MODELS
 from optsweep_core.optimizers import OPTIMIZERS
-from optsweep_core.search import SEARCHES
 
-JSON_TYPES = {"float": "number", "int": "integer", "bool": "boolean"}
-BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+SCHEMAS = "#/components/schemas/"
+REFUSALS = {
+    400: "The request is malformed",
+    401: "A token is missing, unknown or revoked",
+    403: "This caller may not do that",
+    404: "There is no such thing",
+    409: "Its present state does not allow it",
+    413: "It is over a limit",
+    422: "Something in it is not valid",
+    503: "The database cannot serve now",
+    507: "The database's disk is full",
+}
 SMALL_SPEC = {
     "name": "first sweep",
     "n_samples": 1000,
@@ -31,73 +36,16 @@ SMALL_SPEC = {
 
 
 def _ref(name: str) -> dict[str, str]:
-    return {"$ref": f"#/components/schemas/{name}"}
-
-
-def _value(rule: Rule) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": JSON_TYPES.get(rule.type, "string")}
-    schema |= {
-        key: getattr(rule, end) for end, key in BOUNDS.items() if getattr(rule, end) is not None
-    }
-    if rule.choices:
-        schema["enum"] = list(rule.choices)
-    return {"anyOf": [schema, {"enum": [rule.null_word, None]}]} if rule.auto else schema
-
-
-def _one_or_more(*forms: dict[str, Any]) -> dict[str, Any]:
-    return {"anyOf": [*forms, {"type": "array", "minItems": 1, "items": {"anyOf": list(forms)}}]}
-
-
-def _levels(rule: Rule) -> dict[str, Any]:
-    ranges = [_ref("Range")] if rule.type in ("int", "float") else []
-    return _described(_one_or_more(_value(rule), *ranges), rule)
-
-
-def _described(schema: dict[str, Any], rule: Rule) -> dict[str, Any]:
-    default = "" if rule.default is None else f". Default: {rule.default}"
-    return schema | {"description": rule.description + default}
-
-
-def _entries(factor: str, names: Iterable[str], own_factors: Iterable[str] = ()) -> dict[str, Any]:
-    name = {"type": "string", "examples": list(names)}
-    entry = {
-        "type": "object",
-        "description": f"Its options, listed at /v1/{factor}s, are factors for it alone",
-        "required": ["name"],
-        "properties": {"name": name} | {key: _levels(FACTORS[key]) for key in own_factors},
-    }
-    return _described(_one_or_more(name, entry), FACTORS[factor])
-
-
-def _search(kind: str) -> dict[str, Any]:
-    rules = option_rules(SEARCHES[kind])
-    keys = {key: _described(_value(rule), rule) for key, rule in rules.items()}
-    return {"type": "object", "required": ["kind"], "properties": {"kind": {"const": kind}} | keys}
+    return {"$ref": f"{SCHEMAS}{name}"}
 
 
 def _schemas() -> dict[str, Any]:
-    keys = {key: _described(_value(rule), rule) for key, rule in CONTROLS.items()}
-    keys |= {key: _levels(rule) for key, rule in FACTORS.items()}
-    keys["optimizer"] = _entries("optimizer", OPTIMIZERS, STEP_FACTORS)
-    keys["model"] = _entries("model", MODELS)
-    keys["record"] = _described(_one_or_more({"enum": list(METRICS)}), CONTROLS["record"])
-    keys["search"] = {"anyOf": [{"enum": list(SEARCHES)}, *map(_search, SEARCHES)]}
-    closed = {"type": "object", "additionalProperties": False}
-    span = {
-        "min": {"type": "number"},
-        "max": {"type": "number"},
-        "count": {
-            "type": "integer",
-            "minimum": 1,
-            "description": "Not for whole numbers, or tuning",
-        },
-        "scale": {"enum": ["linear", "log"]},
-    }
-    return {
-        "Problem": ProblemDocument.model_json_schema(),
-        "Range": closed | {"required": ["min", "max"], "properties": span},
-        "Spec": closed | {"required": ["optimizer"], "properties": keys},
-    }
+    infos = (
+        (kind.info for kind in OPTIMIZERS.values()),
+        (kind.describe() for kind in MODELS.values()),
+    )
+    spec = spec_schema(*infos, SCHEMAS)
+    return {"Problem": ProblemDocument.model_json_schema(), "Range": RANGE, "Spec": spec}
 
 
 SPEC_BODY = {
@@ -114,10 +62,14 @@ SPEC_BODY = {
 def query_parameters(**others: str) -> dict[str, Any]:
     """These parameters, by name and description, and then every filter."""
     filters = {name: f"Filter. {rule.description}" for name, rule in FILTER_RULES.items()}
+    return described_parameters(others | filters)
+
+
+def described_parameters(descriptions: dict[str, str]) -> dict[str, Any]:
     return {
         "parameters": [
             {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
-            for name, text in (others | filters).items()
+            for name, text in descriptions.items()
         ]
     }
 
@@ -137,11 +89,17 @@ def complete_document(app: FastAPI) -> None:
         components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"token": []}, {}]
         content = {MEDIA_TYPE: {"schema": _ref("Problem")}}
-        for operations in schema["paths"].values():
-            for operation in operations.values():
-                operation["responses"].pop("422", None)
-                operation["responses"]["4XX"] = {"description": "Refused", "content": content}
-                operation["responses"]["503"] = {"description": "Try again", "content": content}
+        refusals = {
+            str(code): {"description": text, "content": content} for code, text in REFUSALS.items()
+        }
+        for path, operations in schema["paths"].items():
+            for method, operation in operations.items():
+                operation["responses"] |= refusals
+                # An example must never aim a delete, a cancel or a retry at something real.
+                for parameter in (
+                    operation.get("parameters", ()) if method != "get" and "{" in path else ()
+                ):
+                    parameter["schema"].pop("examples", None)
         return schema
 
     app.openapi = document  # type: ignore[method-assign]

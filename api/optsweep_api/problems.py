@@ -49,6 +49,7 @@ def describe(error: Exception) -> ProblemDocument:
         cause=cause,
         field=field,
         fix=fix,
+        line=error.line if isinstance(error, UserError) else None,
     )
 
 

@@ -13,17 +13,18 @@ from optsweep_api.workload import LARGE_RUNS
 from optsweep_core.analysis.plan import plan_warnings
 from optsweep_core.domain.errors import Invalid, NotFound
 from optsweep_core.domain.limits import Limits, size_text
-from optsweep_core.domain.runs.scheduling import Lane
+from optsweep_core.domain.runs.scheduling import Lane, why_unserved
 from optsweep_core.domain.service.datasets import Dataset
 from optsweep_core.domain.service.replies import Plan, PlanWarning, Sweep
 from optsweep_core.domain.service.users import User
-from optsweep_core.domain.specs.documents import load_document
+from optsweep_core.domain.specs.documents import line_of, load_document
 from optsweep_core.domain.specs.grid import Grid
 from optsweep_core.planning.disk import disk_bytes
 from optsweep_core.planning.lanes import Round
 from optsweep_core.planning.pairings import check_dataset
 from optsweep_core.planning.spec import Spec, TooManyRuns, parse_spec
 from optsweep_core.storage import datasets, intake, sweeps, workers
+from optsweep_core.version import code_version
 
 log = structlog.get_logger()
 
@@ -45,7 +46,11 @@ async def _with_spec[T](
 
     def under(limits: Limits) -> T:
         document = load_document(content, limits)
-        return work(parse_spec(document, limits, workers.plugins(services.db, services.pool)))
+        try:
+            return work(parse_spec(document, limits, workers.plugins(services.db, services.pool)))
+        except Invalid as refusal:
+            refusal.line = line_of(content, refusal.field or "")
+            raise
 
     limits = services.settings
     if limits.max_runs > LARGE_RUNS:
@@ -66,6 +71,13 @@ def _plan(services: Services, spec: Spec) -> Plan:
         disk_bytes=disk_bytes(spec),
         warnings=plan_warnings(spec, list(used.values())),
     )
+    # One command's own server starts its workers only when it is to run something.
+    offers = [] if services.own_token else workers.shared_offers(services.db)
+    for lane in () if services.own_token else whole.lanes:
+        why = why_unserved(offers, lane, spec.controls.hardware, code_version())
+        if why and (offers or lane.device != "cpu"):
+            found.warnings.append(PlanWarning(code="no_worker", runs=found.total, message=why))
+            break
     if (file := services.db.file) and found.disk_bytes > (spare := max(file.spare_bytes(), 0)):
         message = (
             f"The results may not fit: they need about {size_text(found.disk_bytes)}, and the "

@@ -6,7 +6,7 @@ import os
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from optsweep.specs import SpecLike, load_spec, plain
 from optsweep.terminal import console, progress_bar
 from optsweep.uploads import form_fields
 from optsweep_core.domain.components import ModelInfo, OptimizerInfo
-from optsweep_core.domain.errors import Invalid, shown
+from optsweep_core.domain.errors import Invalid, nearest, shown
 from optsweep_core.domain.runs.records import Run, RunDetail, RunPage
 from optsweep_core.domain.service.datasets import Dataset, DatasetInfo, DatasetPage, Preview
 from optsweep_core.domain.service.replies import (
@@ -31,6 +31,7 @@ from optsweep_core.domain.service.replies import (
     Summary,
     SummaryInfo,
     Sweep,
+    SweepFilter,
     SweepPage,
     Worker,
 )
@@ -103,9 +104,12 @@ class Client:
     def sweep(self, sweep: SweepLike) -> Sweep:
         return self._call(Sweep, "GET", _path(sweep))
 
-    def sweeps(self, *, owner: str | None = None, limit: int | None = None) -> list[Sweep]:
-        """Newest first."""
-        return self._pages(SweepPage, "/v1/sweeps", {"owner": owner} if owner else {}, limit)
+    def sweeps(self, *, limit: int | None = None, **filters: str | None) -> list[Sweep]:
+        """Newest first. Takes `name`, `owner`, `state`, `optimizer` and `dataset`."""
+        known = SweepFilter.model_fields
+        for name in filters.keys() - known.keys():
+            raise Invalid("sweeps have no such filter", field=name, fix=nearest(name, known))
+        return self._pages(SweepPage, "/v1/sweeps", {k: v for k, v in filters.items() if v}, limit)
 
     def cancel(self, sweep: SweepLike) -> Sweep:
         return self._call(Sweep, "POST", f"{_path(sweep)}/cancel")
@@ -181,6 +185,20 @@ class Client:
         self, sweep: Sweeps, name: str, /, *, format: FigureFormat = "png", **query: Any
     ) -> Figure:
         return Figure(name, format, self.summary_file(sweep, name, format, **query))
+
+    def overlay(
+        self, runs: Iterable[Run | int], /, *, format: FigureFormat = "png", **query: Any
+    ) -> Figure:
+        """The curves of these runs, from any sweeps. Takes `metric`, `x` and a figure's options."""
+        ids = [run.id if isinstance(run, Run) else run for run in runs]
+        reply = self._send(
+            "GET", f"/v1/overlay.{_segment(format)}", params=_query(query | {"run": ids})
+        )
+        return Figure("overlay", format, reply.content)
+
+    def spec_schema(self) -> dict[str, Any]:
+        """The JSON Schema of a spec, with this server's plug-ins."""
+        return self._call(dict, "GET", "/v1/spec.schema.json")
 
     def summaries(self) -> list[SummaryInfo]:
         return self._call(list[SummaryInfo], "GET", "/v1/summaries")
@@ -298,9 +316,11 @@ def _query(given: Mapping[str, Any]) -> dict[str, Sequence[str]]:
     for name, value in given.items():
         if value is None and name in ("by", "rule", "sort"):
             continue
+        if name in ("title", "caption", "x_label", "y_label") and value is None:
+            value = "none"
         values = many if isinstance(many := plain(value), list) else [many]
         if not values and name != "by":
             raise Invalid("the list is empty", field=name, fix="Give at least one value")
         texts = [value_text(plain(one)).encode(errors="replace").decode() for one in values]
-        query[name] = texts or [""]
+        query[name] = [",".join(texts)] if name.endswith("_range") else texts or [""]
     return query

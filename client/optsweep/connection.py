@@ -123,7 +123,9 @@ class Connection:
             cause = f"{self.url} answered {status} {response.reason_phrase}{moved}"
             return kind(cause, fix="Check the URL, and any proxy in front of the server")
         fix = "Set OPTSWEEP_TOKEN to one from `optsweep token create`" if status == 401 else None
-        return kind(problem.cause or problem.detail, field=problem.field, fix=fix or problem.fix)
+        refusal = kind(problem.cause or problem.detail, field=problem.field, fix=fix or problem.fix)
+        refusal.line = problem.line
+        return refusal
 
 
 @cache

@@ -16,7 +16,19 @@ from optsweep_core.domain.specs.levels import parse_levels
 
 # A server may raise its limit, but a file past this one is something else than a spec.
 FAR_TOO_LARGE = Limits(max_spec_bytes=2**26)
-DATA_ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".npz", ".libsvm", ".svm", ".xlsx")
+DATA_ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".parquet",
+    ".npz",
+    ".libsvm",
+    ".svm",
+    ".xlsx",
+    ".arff",
+    ".npy",
+    ".mat",
+)
 
 Upload = Callable[[Path, dict[str, Any]], str]
 """Takes a file and its options, and gives the name of the data set."""

@@ -145,8 +145,8 @@ def test_a_signed_in_browser_uploads_and_downloads_with_no_token(page, guarded):
 
     page.goto(f"{guarded.url}/datasets")
     file = {"name": "a.csv", "mimeType": "", "buffer": b"x,y\n1,2\n2,4\n3,7\n"}
-    page.get_by_label("File").set_input_files(file)
-    page.get_by_label("Target").fill("y")
+    page.get_by_label("File", exact=True).set_input_files(file)
+    page.get_by_label("Target").select_option("y")
     page.get_by_role("button", name="Upload").click()
     assert downloaded("Download").endswith(".npy")
 
@@ -155,15 +155,17 @@ def test_an_upload_keeps_its_file_when_refused_and_hostile_names_stay_text(page,
     column = "<b>x</b>"
     content = f"{column},y\n1,2.1\n2,3.9\n,5\n3,6.2\n4,7.9\n".encode()
     page.goto("/datasets")
-    page.get_by_label("File").set_input_files({"name": "a.csv", "mimeType": "", "buffer": content})
+    page.get_by_label("File", exact=True).set_input_files(
+        {"name": "a.csv", "mimeType": "", "buffer": content}
+    )
     page.get_by_label("Name").fill(HOSTILE)
-    page.get_by_label("Target").fill("z")
+    expect(page.locator("#preview")).to_contain_text("2.1")
     page.get_by_role("button", name="Upload").click()
-    expect(page.get_by_role("alert")).to_contain_text("'z'")
+    expect(page.get_by_role("alert")).to_contain_text("Target: it is missing")
     expect(page.get_by_label("Target")).to_be_focused()
     assert "422" in errors.pop()
-    page.get_by_label("Target").fill("y")
-    page.keyboard.press("Enter")
+    page.get_by_label("Target").select_option("y")
+    page.get_by_role("button", name="Upload").click()
 
     def stays_text(*texts):
         for text in texts:
@@ -188,7 +190,8 @@ def test_an_upload_keeps_its_file_when_refused_and_hostile_names_stay_text(page,
     page.goto(report)
     page.get_by_role("button", name="Delete", exact=True).click()
     page.get_by_role("button", name="Delete data set").click()
-    stays_text("used by sweep")
+    stays_text("cannot be deleted while")
+    expect(page.get_by_role("alert").get_by_role("link")).to_contain_text(HOSTILE)
     assert "409" in errors.pop()
 
 

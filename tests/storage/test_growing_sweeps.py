@@ -11,7 +11,8 @@ import pytest
 from optsweep_core.planning.spec import parse_spec
 from optsweep_core.search.grid import GridSearch
 from optsweep_core.storage import attempts, control, intake, sweeps
-from optsweep_core.storage.selection import Selection, get_run
+from optsweep_core.storage.run_details import get_run
+from optsweep_core.storage.selection import Selection
 from tests.support.lab import SMALL
 from tests.support.stored import accept, claimer, record, round_of
 

@@ -7,7 +7,8 @@ from sqlalchemy import func, select
 from optsweep_core.domain.errors import NotFound
 from optsweep_core.planning.lanes import Round
 from optsweep_core.storage import attempts, control, sweeps, tables
-from optsweep_core.storage.selection import Selection, get_run
+from optsweep_core.storage.run_details import get_run
+from optsweep_core.storage.selection import Selection
 from tests.support.stored import accept, claimer, record
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from optsweep_core.interrupts import Stopped
 from optsweep_core.storage import attempts, claims, control, snapshots
-from optsweep_core.storage.selection import get_run
+from optsweep_core.storage.run_details import get_run
 from optsweep_core.storage.snapshots import Origin
 from optsweep_core.training.snapshots.saver import Saved
 from optsweep_worker.slots.plugin_watch import PluginWatch

@@ -10,6 +10,7 @@ from optsweep_api.dashboard.pages import (
     datasets,
     files,
     findings,
+    overlay,
     runs,
     service,
     sign_in,
@@ -21,7 +22,7 @@ from optsweep_api.dashboard.pages import (
 def mount_dashboard(app: FastAPI) -> None:
     """Call this after the gate is added, so that its refusals get pages and headers too."""
     # Files come first, or a run's page would take `/runs/1.json` for its own.
-    for pages in (files, sweeps, findings, runs, start, datasets, service, sign_in):
+    for pages in (files, sweeps, findings, runs, overlay, start, datasets, service, sign_in):
         app.include_router(pages.router, include_in_schema=False)
     app.mount(f"{STATIC}swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount(STATIC.rstrip("/"), StaticFiles(packages=[(__name__, "static")]))

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse
 
 from optsweep_api.dashboard import wording
+from optsweep_core.analysis.figures.options import FIGURE_OPTIONS
 from optsweep_core.domain.errors import Forbidden
 from optsweep_core.domain.limits import size_text
 from optsweep_core.domain.service.downloads import download_name
@@ -33,7 +34,7 @@ def _controls(user: User, owner: str) -> bool:
 
 
 TEMPLATES.tests["in_control_of"] = _controls
-TEMPLATES.globals["download_name"] = download_name
+TEMPLATES.globals |= {"download_name": download_name, "figure_options": FIGURE_OPTIONS}
 TEMPLATES.filters |= {
     "ago": wording.ago,
     "cell": cells.measure_text,

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 
 from optsweep_api.services import Services
+from optsweep_core.analysis.figures.options import FIGURE_OPTIONS
 from optsweep_core.analysis.registry import PARAMETERS
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.runs.filters import FILTER_RULES, parse_filters
@@ -15,7 +16,18 @@ from optsweep_core.domain.specs.factors import FACTORS, SWEEP
 from optsweep_core.domain.values import Scalar, value_text
 from optsweep_core.storage.selection import Selection
 
-NOT_FILTERS = ("summary", "by", "rule", "tolerance", "sort", "page", SWEEP, *PARAMETERS)
+NOT_FILTERS = (
+    "summary",
+    "by",
+    "rule",
+    "tolerance",
+    "sort",
+    "page",
+    "behind",
+    SWEEP,
+    *PARAMETERS,
+    *FIGURE_OPTIONS,
+)
 # A factor with more levels than this is filtered by typing.
 MOST_BOXES = 16
 
@@ -92,7 +104,11 @@ def filter_controls(
             found = (level for one in having for level in one.levels(name, MOST_BOXES + 1))
             levels[name] = list(dict.fromkeys(found))
     for name in (*always, *dict(view.filters.pairs)):
-        levels.setdefault(name, list(FILTER_RULES[name].choices) if name in FILTER_RULES else [])
+        rule = FILTER_RULES.get(name)
+        levels.setdefault(
+            name,
+            [True, False] if rule and rule.type == "bool" else list(rule.choices if rule else ()),
+        )
     return [_control(name, found, view.only(name)) for name, found in levels.items()]
 
 

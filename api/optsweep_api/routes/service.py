@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from optsweep_api.dependencies import Shared
+from optsweep_api.spec_schema import RANGE, spec_schema
 from optsweep_core.domain.components import ModelInfo, OptimizerInfo
 from optsweep_core.domain.errors import Unavailable
 from optsweep_core.domain.presets import preset_names, preset_text
@@ -38,6 +39,13 @@ def models(services: Shared) -> list[ModelInfo]:
     return list(
         (known | {one.name: one for one in published if isinstance(one, ModelInfo)}).values()
     )
+
+
+@router.get("/v1/spec.schema.json")
+def schema(services: Shared) -> dict[str, Any]:
+    """The JSON Schema of a spec, with this server's plug-ins, for an editor to complete it by."""
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "An optsweep spec"}
+    return head | spec_schema(optimizers(services), models(services)) | {"$defs": {"Range": RANGE}}
 
 
 @router.get("/v1/workers")

@@ -8,6 +8,7 @@ from optsweep_api import summaries
 from optsweep_api.openapi import query_parameters
 from optsweep_api.routes.sweeps import Several, Stored
 from optsweep_core.analysis import registry
+from optsweep_core.analysis.figures.options import FIGURE_OPTIONS
 from optsweep_core.domain.service.downloads import download_name
 from optsweep_core.domain.service.replies import Summary, SummaryInfo, Sweep
 
@@ -26,6 +27,7 @@ PARAMETERS = query_parameters(
     rule="What counts as divergent: `growth` or `threshold`",
     tolerance="The relative gap that counts as converged, in place of the spec's",
     **dict.fromkeys(registry.PARAMETERS, "For the summaries that list it at /v1/summaries"),
+    **FIGURE_OPTIONS,
 )
 UNCHANGED = {"description": "The finished sweep's summary still has this ETag"}
 FILES: Any = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}, 304: UNCHANGED}

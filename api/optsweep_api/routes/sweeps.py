@@ -13,7 +13,7 @@ from optsweep_api.dependencies import Caller, Id, IdempotencyKey, Shared
 from optsweep_api.openapi import SPEC_BODY
 from optsweep_core.domain.errors import Conflict
 from optsweep_core.domain.runs.filters import sweep_ids
-from optsweep_core.domain.service.replies import Plan, Sweep, SweepPage
+from optsweep_core.domain.service.replies import Plan, Sweep, SweepFilter, SweepPage
 from optsweep_core.domain.values import LARGEST_WHOLE
 from optsweep_core.storage import control, sweeps
 
@@ -71,12 +71,12 @@ async def plan(request: Request, services: Shared) -> Plan:
 @router.get("")
 def list_sweeps(
     services: Shared,
+    wanted: Annotated[SweepFilter, Depends()],
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Annotated[int | None, Query(ge=0, le=LARGEST_WHOLE)] = None,
-    owner: str | None = None,
 ) -> SweepPage:
     """Newest first. Pass `next` as `cursor` for the following page."""
-    return sweeps.page(services.db, limit, cursor, owner)
+    return sweeps.page(services.db, limit, cursor, wanted)
 
 
 @router.get("/{sweep_id}")

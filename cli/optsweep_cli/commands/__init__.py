@@ -33,9 +33,16 @@ PANELS = {
         sweeps.retry,
         sweeps.delete,
     ),
-    "Read results": (results.summary, results.plot, results.runs, results.export, results.rows),
+    "Read results": (
+        results.summary,
+        results.plot,
+        results.overlay,
+        results.runs,
+        results.export,
+        results.rows,
+    ),
     "Move results": (bundles.import_, bundles.verify),
-    "What a spec can name": (service.presets, service.optimizers, service.models),
+    "What a spec can name": (service.presets, service.schema, service.optimizers, service.models),
     "Run a server": (service.serve, service.worker, service.workers),
 }
 for panel, commands in PANELS.items():
@@ -69,7 +76,8 @@ def main() -> None:
     try:
         app(prog_name="optsweep")
     except UserError as error:
-        _fail(str(error), status_of(error))
+        place = f"Line {error.line}, " if error.line and error.field else ""
+        _fail(f"{place}{error}", status_of(error))
     except OSError as error:
         if error.filename is None:
             raise

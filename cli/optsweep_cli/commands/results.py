@@ -25,7 +25,7 @@ lazy from optsweep_cli.commands.folder import unused_name
 lazy from optsweep_cli.commands.output import deliver, remark, show_json, show_table
 lazy from optsweep_cli.commands.rows import save_rows
 lazy from optsweep_cli.commands.views import show_runs, show_summary
-lazy from optsweep_core.domain.runs.filters import sweep_ids
+lazy from optsweep_core.domain.runs.filters import run_ids, sweep_ids
 
 Name = Annotated[
     str, Argument(metavar="SUMMARY", help="Such as divergence, cost, convergence or effects.")
@@ -95,6 +95,29 @@ def plot(
         content = client.summary_file(ids, name, form, **asked)
     stem = download_name(ids, name, ((key, ",".join(values)) for key, values in asked.items()))
     deliver(content, out := out or unused_name(stem, form))
+    if as_json:
+        show_json({"file": out})
+
+
+def overlay(
+    runs: Annotated[str, Argument(metavar="RUNS", help="Ids from `optsweep runs`, as in 4,17,90.")],
+    query: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[NAME=VALUE]...", help="Such as metric=loss x=steps figure_width=column."
+        ),
+    ] = None,
+    format: Annotated[Literal["png", "svg", "pdf"] | None, Option(help="PNG by default.")] = None,
+    out: Annotated[Path | None, _out("By default, runs-IDS.")] = None,
+    server: Server = None,
+    as_json: Json = False,
+) -> None:
+    """Save the curves of any runs, from any sweeps, as one figure."""
+    form: Any = _form(format, out, ("png", "svg", "pdf")) or "png"
+    ids = run_ids(runs)
+    with connect(server) as client:
+        figure = client.overlay(ids, format=form, **pairs(query))
+    deliver(figure.content, out := out or unused_name(f"runs-{'+'.join(map(str, ids))}", form))
     if as_json:
         show_json({"file": out})
 

@@ -74,7 +74,11 @@ def workers(server: Server = None, as_json: Json = False) -> None:
         return show_json(slots)
     rows = []
     for slot in slots:
-        busy = f"run {slot.run_id} of sweep {slot.sweep_id}" if slot.run_id else "idle"
+        busy = (
+            f"run {slot.run_id} of sweep {slot.sweep_id}, for {slot.owner}"
+            if slot.run_id
+            else "idle"
+        )
         doing = busy if slot.alive else f"gone since {moment_text(slot.seen_at)}"
         memory = size_text(slot.memory_bytes)
         rows.append([f"{slot.host}:{slot.pid}", slot.device, slot.hardware, memory, doing])
@@ -111,6 +115,12 @@ def models(
         return show_json(known) if as_json else show_models(known)
     info = _named(name, known, "model")
     return show_json(info) if as_json else show_model(info)
+
+
+def schema(plugins: Plugins = None, server: Server = None) -> None:
+    """Print the JSON Schema of a spec, for your editor to complete and check specs by."""
+    with connect_with_plugins(server, plugins) as client:
+        show_json(client.spec_schema())
 
 
 def _named[Info: ComponentInfo](name: str, known: list[Info], noun: str) -> Info:

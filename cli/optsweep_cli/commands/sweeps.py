@@ -87,18 +87,35 @@ def submit(
 
 
 def list_(
+    name: Annotated[str | None, Option(metavar="TEXT", help="Only with this in the name.")] = None,
     owner: Annotated[str | None, Option(metavar="NAME", help="Only this owner's.")] = None,
+    state: Annotated[
+        str | None, Option(help="pending, running, done, failed or cancelled.")
+    ] = None,
+    optimizer: Annotated[str | None, Option(metavar="NAME", help="Only with this one.")] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="Only on this data set.")] = None,
     limit: Annotated[int, Option(min=1, metavar="N", help="At most so many.")] = 20,
     server: Server = None,
     as_json: Json = False,
 ) -> None:
     """List sweeps, newest first."""
+    filters = {
+        "name": name,
+        "owner": owner,
+        "state": state,
+        "optimizer": optimizer,
+        "dataset": dataset,
+    }
     with connect(server) as client:
-        sweeps = client.sweeps(owner=owner, limit=limit + 1)
+        sweeps = client.sweeps(limit=limit + 1, **filters)
     if as_json:
         show_json(sweeps[:limit])
     elif not sweeps:
-        remark("There are no sweeps. `optsweep run paper` makes one.")
+        remark(
+            "No sweep matches."
+            if any(filters.values())
+            else "There are no sweeps. `optsweep run paper` makes one."
+        )
     else:
         rows = [
             [

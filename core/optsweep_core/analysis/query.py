@@ -10,6 +10,7 @@ from optsweep_core.analysis.figures.canvas import Canvas
 from optsweep_core.analysis.source import RunSource
 from optsweep_core.analysis.tables import tex_bytes
 from optsweep_core.domain.runs.records import Outcome, SecondsBasis
+from optsweep_core.domain.runs.rules import THRESHOLD, threshold_of
 from optsweep_core.domain.service.replies import ColumnKind, Summary
 from optsweep_core.domain.specs.factors import (
     FACTORS,
@@ -22,8 +23,6 @@ from optsweep_core.domain.specs.factors import (
 from optsweep_core.domain.text.labels import counted
 from optsweep_core.models import MODELS
 
-GROWTH, THRESHOLD = RULES = ("growth", "threshold")
-STUDY_THRESHOLD = 1e6
 GREW = pl.col("outcome") == Outcome.DIVERGED.value
 RATE = RATE_FACTORS
 # Seconds mean nothing across these.
@@ -46,12 +45,14 @@ class Query:
     """What a reader must know to trust the table. Every format but CSV prints them."""
     apart: Sequence[str] = ()
     """Factors that every grouping has, since the sweeps of one summary differ in them."""
+    chosen_rates: dict[str, str] = field(default_factory=dict)
+    """Filled in where each optimizer is taken at its best rate, for a figure's legend."""
     tried: RunSource | None = None
     """All the runs, where `source` has only those of each optimizer's best setting."""
 
     @property
     def threshold(self) -> float:
-        return self.source.controls.divergence_threshold or STUDY_THRESHOLD
+        return threshold_of(self.source.controls)
 
     @property
     def over_threshold(self) -> pl.Expr:

@@ -1,18 +1,13 @@
 """Every summary by name: computes its table, and renders it in any format."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from optsweep_core.analysis.figures.canvas import Canvas
-from optsweep_core.analysis.query import (
-    GROWTH,
-    Finding,
-    Query,
-    SummaryKind,
-    Unanswerable,
-)
+from optsweep_core.analysis.figures.canvas import Canvas, Palette
+from optsweep_core.analysis.figures.options import FigureOptions
+from optsweep_core.analysis.query import Finding, Query, SummaryKind, Unanswerable
 from optsweep_core.analysis.requests import at_best_settings, at_tolerance, checked_query
 from optsweep_core.analysis.source import RunSource, SweepSource
 from optsweep_core.analysis.summaries import (
@@ -33,12 +28,13 @@ from optsweep_core.analysis.summaries import (
     tuning,
 )
 from optsweep_core.analysis.tables import csv_bytes, finite, typed_columns
-from optsweep_core.analysis.tuning import BEST
+from optsweep_core.analysis.tuning import BEST, compared_runs, rate_spans
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.runs.filters import Filters
+from optsweep_core.domain.runs.rules import rule_text
 from optsweep_core.domain.service.replies import Counts, Summary, SummaryInfo
 from optsweep_core.domain.specs.grid import Phase
-from optsweep_core.domain.text.labels import listed, number_text
+from optsweep_core.domain.text.labels import listed
 from optsweep_core.domain.values import value_text
 lazy from optsweep_core.analysis.figures.output import draw_sample, figure_bytes
 
@@ -79,7 +75,7 @@ class ComputedSummary:
     table: pl.DataFrame
     draw: Callable[[Canvas], None] | None
     tex: Callable[[str, Summary], bytes]
-    optimizers: list[str]
+    palette: Palette
     has_own_tolerance: bool
 
 
@@ -111,24 +107,21 @@ def summarize(
 ) -> ComputedSummary:
     """With a `tolerance`, the runs are judged by it in place of the spec's."""
     kind = kind_named(name)
-    query = checked_query(kind, sweeps, by, rule, parameters)
+    query = _query(kind, sweeps, by, rule, parameters, tolerance)
     source = query.source
     partial = _unfinished(source.counts)
     if not source.sealed:
         partial.append("Partial: the sweep's search has not ended, and may add runs.")
     query.notes[:0] = partial
-    if source.filters:
-        query.notes.append(f"Filtered to {_filter_text(source.filters)}.")
-    query.notes.append(_rule_text(query))
-    if tolerance not in (None, ""):
-        query = at_tolerance(query, tolerance)
-    if query.parameters.get("settings") == BEST:
-        query = at_best_settings(query)
     try:
         if not source.counts.done:
             raise Unanswerable(_why_none(source))
         _refuse_too_many_groups(query)
         finding = kind.find(query)
+        if (source.tunings or query.tried) and not kind.takes_trials:
+            query.chosen_rates.update(
+                rate_spans(query.frame("optimizer", "effective_lr"), "effective_lr")
+            )
         _refuse_past(MOST_ROWS, finding.table.height, "rows")
     except Unanswerable as reason:
         finding = Finding(query.groups(), pl.DataFrame(), None, str(reason))
@@ -152,12 +145,46 @@ def summarize(
         table,
         finding.draw,
         finding.tex,
-        query.source.optimizers,
+        Palette(query.source.optimizers, query.chosen_rates),
         tolerance not in (None, ""),
     )
 
 
-def render(report: ComputedSummary, format: str) -> bytes:
+def runs_behind(
+    name: str,
+    *sweeps: SweepSource,
+    by: list[str] | None = None,
+    rule: str | None = None,
+    parameters: Mapping[str, str] = {},
+    tolerance: str | float | None = None,
+) -> list[int]:
+    """The ids of the runs that such a summary rests on, as when it takes only the best rates."""
+    query = _query(kind_named(name), sweeps, by, rule, parameters, tolerance)
+    if not query.source.counts.done:
+        return []
+    tunes = "rates" in query.parameters
+    runs = compared_runs(query, query.groups(), "id") if tunes else query.frame("id")
+    return runs["id"].to_list()
+
+
+def _query(
+    kind: SummaryKind,
+    sweeps: Sequence[SweepSource],
+    by: list[str] | None,
+    rule: str | None,
+    parameters: Mapping[str, str],
+    tolerance: str | float | None,
+) -> Query:
+    query = checked_query(kind, sweeps, by, rule, parameters)
+    if query.source.filters:
+        query.notes.append(f"Filtered to {_filter_text(query.source.filters)}.")
+    query.notes.append(rule_text(query.rule, query.threshold))
+    if tolerance not in (None, ""):
+        query = at_tolerance(query, tolerance)
+    return at_best_settings(query) if query.parameters.get("settings") == BEST else query
+
+
+def render(report: ComputedSummary, format: str, options: FigureOptions | None = None) -> bytes:
     summary = report.summary
     if format == "csv":
         table = report.table if report.draw else pl.DataFrame({"verdict": [summary.verdict]})
@@ -168,7 +195,13 @@ def render(report: ComputedSummary, format: str) -> bytes:
         fix = nearest(format, ("csv", "tex", *FIGURE_FORMATS))
         raise NotFound(f"A summary has no format {shown(format)}", fix=fix)
     return figure_bytes(
-        report.draw, report.title, summary.verdict, report.optimizers, format, summary.notes
+        report.draw,
+        report.title,
+        summary.verdict,
+        report.palette,
+        format,
+        options or FigureOptions(),
+        summary.notes,
     )
 
 
@@ -222,10 +255,3 @@ def _unfinished(counts: Counts) -> list[str]:
         return []
     states = ", ".join(f"{count:,} {state}" for state, count in apart.items() if count)
     return [f"Partial: {counts.done:,} of {counts.done + missing:,} runs are done ({states})."]
-
-
-def _rule_text(query: Query) -> str:
-    if query.rule == GROWTH:
-        return "Growth rule: a run diverged if its loss ended above its start or non-finite."
-    limit = number_text(query.threshold, 6)
-    return f"Threshold rule: a run diverged if its loss ended above {limit} or non-finite."

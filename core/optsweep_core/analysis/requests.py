@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from optsweep_core.analysis.query import GROWTH, RULES, THRESHOLD, Query, SummaryKind
+from optsweep_core.analysis.query import Query, SummaryKind
 from optsweep_core.analysis.source import RunSource, SweepSource
 from optsweep_core.analysis.views.at_tolerance import AtTolerance
 from optsweep_core.analysis.views.best_settings import BestSettings
 from optsweep_core.analysis.views.combined import Combined
 from optsweep_core.analysis.views.tuned import TunedRuns
 from optsweep_core.domain.errors import Invalid, nearest, shown
+from optsweep_core.domain.runs.rules import GROWTH, rule_in_force
 from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, CONTROLS, FACTORS, SWEEP
 from optsweep_core.domain.text.labels import listed, number_text
 from optsweep_core.domain.values import squeezed
@@ -38,9 +39,8 @@ def checked_query(
         if kind.pools and (apart := combined.unlike):
             notes.append(f"The sweeps differ in {listed(apart)}, so no row pools these.")
 
-    usual = THRESHOLD if source.controls.divergence_threshold else GROWTH
-    asked = usual if rule is None else _choice(rule, list(RULES), "rule")
-    if rule is not None and asked != GROWTH and not kind.ruled:
+    asked = rule_in_force(rule, source.controls)
+    if asked != GROWTH and not kind.ruled:
         notes.append("This summary goes by each run's outcome, whatever the rule.")
     chosen = _parameters(kind, source, parameters)
     return Query(source, by, asked if kind.ruled else GROWTH, chosen, notes, apart)

@@ -1,5 +1,6 @@
 """A table's typed columns, and the table as CSV and LaTeX, in which users' text stays text."""
 
+import itertools
 import re
 from collections.abc import Mapping
 
@@ -30,7 +31,7 @@ TEX_ESCAPES = str.maketrans(TEX_SIGNS)
 LOWERED = {raised: plain for plain, raised in RAISED.items()}
 POWER = re.compile(f"[{''.join(map(chr, LOWERED))}]+")
 # A float cannot break across pages.
-LONGEST_FLOAT = 40
+LONGEST_FLOAT = 32
 
 
 def finite(table: pl.DataFrame) -> pl.DataFrame:
@@ -74,29 +75,22 @@ def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
 def tex_bytes(title: str, summary: Summary) -> bytes:
     """A booktabs table. An interval joins its estimate in one cell."""
     caption = tex_text(" ".join([f"{title}.", *filter(None, [summary.verdict]), *summary.notes]))
-    if not summary.columns:
+    if not summary.rows:
         return f"{caption}\n".encode()
-    columns = "".join(column.align[0] for column in summary.columns)
-    head = [r"\toprule", " & ".join(map(_heading, summary.columns)) + r" \\", r"\midrule"]
-    body = [_tex_row(summary.columns, row) for row in summary.rows]
-    if len(body) <= LONGEST_FLOAT:
-        lines = [
-            r"% Needs \usepackage{booktabs,graphicx}",
-            *tex_float(caption, columns, head + body),
-        ]
-    else:
-        lines = [
-            r"% Needs \usepackage{booktabs,longtable}",
-            rf"{{\scriptsize\setlength{{\tabcolsep}}{{3pt}}\begin{{longtable}}{{{columns}}}",
-            rf"\caption{{{caption}}} \\",
-            *head,
-            r"\endfirsthead",
-            *head,
-            r"\endhead",
-            *body,
-            r"\bottomrule",
-            r"\end{longtable}}",
-        ]
+    # A column with no value at all is left out.
+    shown = [
+        c
+        for c in summary.columns
+        if c.kind == "factor" or any(row[c.name] is not None for row in summary.rows)
+    ]
+    columns = "".join(column.align[0] for column in shown)
+    head = [r"\toprule", " & ".join(map(_heading, shown)) + r" \\", r"\midrule"]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for number, rows in enumerate(itertools.batched(summary.rows, LONGEST_FLOAT, strict=False)):
+        # LaTeX holds only so many floats back.
+        lines += [r"\clearpage"] if number and not number % 10 else []
+        own = tex_text(f"{title}, continued.") if number else caption
+        lines += tex_float(own, columns, head + [_tex_row(shown, row) for row in rows])
     return "\n".join([*lines, ""]).encode()
 
 

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from optsweep_core.analysis.figures.axes import Scale
-from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.canvas import Canvas, Palette
+from optsweep_core.analysis.figures.options import FigureOptions
 from optsweep_core.analysis.summaries.convergence import METRICS
 from optsweep_core.analysis.trace_columns import WORK, seconds_along
 from optsweep_core.domain.runs.records import Outcome, RunDetail, Trace
-from optsweep_core.domain.text.labels import axis_title, counted
+from optsweep_core.domain.text.labels import axis_title
 from optsweep_core.linalg.tables import named_columns
 lazy from optsweep_core.analysis.figures.output import figure_bytes
 
@@ -18,18 +19,22 @@ lazy from optsweep_core.analysis.figures.output import figure_bytes
 FEW_POINTS = 30
 
 
-def trace_figure(run: RunDetail, optimizers: Sequence[str], work: str, format: str) -> bytes:
+def trace_figure(
+    run: RunDetail, optimizers: Sequence[str], work: str, format: str, options: FigureOptions
+) -> bytes:
     """`optimizers` are those of the run's sweep, so that it keeps its colour from the summaries."""
     if run.trace is None:
         draw, verdict = None, f"This run has no trace: its state is {run.state}."
     else:
         draw = partial(_draw, run=run, trace=run.trace, work=work)
-        verdict = f"Outcome: {run.outcome}, after {counted(run.steps_taken or 0, 'step')}."
+        verdict = run.account
         if run.outcome is None:
             verdict = (
                 f"Unfinished: this is what it has saved, up to step {run.trace.step[-1]:,.10g}."
             )
-    return figure_bytes(draw, f"Run {run.id}: {run.optimizer}", verdict, optimizers, format)
+    return figure_bytes(
+        draw, f"Run {run.id}: {run.optimizer}", verdict, Palette(optimizers), format, options
+    )
 
 
 def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
@@ -46,7 +51,9 @@ def _draw(canvas: Canvas, run: RunDetail, trace: Trace, work: str) -> None:
     }
     curves = titles | {name: axis_title(name) for name in trace.model_extra or ()}
     style = canvas.optimizer(run.optimizer)
-    panels = canvas.grid(len(curves), 2 if len(curves) == 4 else min(len(curves), 3), 2.0)
+    panels = canvas.grid(
+        len(curves), canvas.across(2 if len(curves) == 4 else min(len(curves), 3)), 2.0
+    )
     for panel, (name, title) in zip(panels, curves.items(), strict=True):
         values = np.array(getattr(trace, name), float)
         scale = Scale.suiting(name, values)

@@ -100,9 +100,11 @@ def compared_runs(query: Query, by: Sequence[str], *columns: str) -> pl.DataFram
     runs = load_for_tuning(query, *by, *columns, *case)
     rates = rates_tried(runs, case, query.source.controls.tolerance)
     best = best_rates(rates.with_columns(at_edge=at_edge(case), choices=pl.len().over(case)), case)
+    query.chosen_rates.update(rate_spans(best, "step"))
+    named = listed((f"{span} for {name}" for name, span in query.chosen_rates.items()), most=12)
     query.notes.append(
         "Each optimizer takes its best rate on each problem, or its lowest if all diverged: "
-        f"{_named(best)}. With rates=all it pools them."
+        f"{named}. With rates=all it pools them."
     )
     if best["held_out"].count():
         query.notes.append(CHOSEN_ON_VALIDATION)
@@ -130,12 +132,9 @@ def _has_choices(settings: pl.DataFrame, case: list[str]) -> bool:
     return settings.n_unique() > settings.n_unique(case)
 
 
-def _named(best: pl.DataFrame) -> str:
-    spans = grouped(best.drop_nulls("step"), ["optimizer"], low=pl.min("step"), high=pl.max("step"))
-    return listed(
-        (
-            f"{' to '.join(dict.fromkeys(map(number_text, ends)))} for {optimizer}"
-            for optimizer, *ends in spans.rows()
-        ),
-        most=12,
-    )
+def rate_spans(runs: pl.DataFrame, rate: str) -> dict[str, str]:
+    """Each optimizer's one rate, or its lowest and its highest."""
+    spans = grouped(runs.drop_nulls(rate), ["optimizer"], low=pl.min(rate), high=pl.max(rate))
+    return {
+        name: " to ".join(dict.fromkeys(map(number_text, ends))) for name, *ends in spans.rows()
+    }

@@ -12,6 +12,8 @@ class UserError(Exception):
     def __init__(self, cause: str, *, field: str | None = None, fix: str | None = None) -> None:
         super().__init__(cause)
         self.cause, self.field, self.fix = cause, field, fix
+        self.line: int | None = None
+        """For a fault in a spec: its line, from 1."""
 
     def __str__(self) -> str:
         text = f"{self.field}: {self.cause}" if self.field else self.cause

@@ -9,7 +9,7 @@ from typing import Any
 from optsweep_core.domain.components import ComponentInfo
 from optsweep_core.domain.errors import Invalid, nearest, shown
 from optsweep_core.domain.specs.factors import RECIPE_FACTORS
-from optsweep_core.domain.specs.levels import Levels, parse_levels
+from optsweep_core.domain.specs.levels import Levels, list_meant, parse_levels
 from optsweep_core.domain.text.labels import listed
 from optsweep_core.domain.values import Rule, Scalar, squeezed
 
@@ -102,7 +102,8 @@ def known_name(name: object, known: Iterable[str], field: str) -> str:
     for candidate in names:
         if squeezed(candidate) == squeezed(str(name)):
             return candidate
-    raise Invalid(f"{shown(name)} is not known", field=field, fix=nearest(name, names))
+    fix = list_meant(name) if "," in str(name) else None
+    raise Invalid(f"{shown(name)} is not known", field=field, fix=fix or nearest(name, names))
 
 
 def refuse_unknown(keys: Iterable[Any], known: list[str], holder: str, prefix: str = "") -> None:

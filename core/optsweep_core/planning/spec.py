@@ -21,7 +21,7 @@ from optsweep_core.domain.specs.factors import (
 )
 from optsweep_core.domain.specs.grid import Grid, ModelChoice
 from optsweep_core.domain.specs.levels import Levels, parse_levels
-from optsweep_core.domain.values import Rule
+from optsweep_core.domain.values import Rule, squeezed
 from optsweep_core.metrics import METRICS
 from optsweep_core.models import MODELS
 from optsweep_core.optimizers import OPTIMIZERS
@@ -78,6 +78,7 @@ def parse_spec(
 ) -> Spec:
     limits, plugins = limits or Limits(), [info for info in plugins if info.plugin]
     rules = _limited_rules(limits)
+    _refuse_loose_options(document, plugins)
     refuse_unknown(document, [*FACTORS, *CONTROLS, "search"], "a spec")
     controls, search = controls_of(document), search_of(document)
     given = {
@@ -118,6 +119,27 @@ def parse_spec(
     clean["optimizer"] = [entry.document() for entry in optimizers]
     clean["model"] = [entry.document() for entry in models] if models[1:] else models[0].document()
     return Spec(controls, grid, search, {name: clean[name] for name in document}, limits)
+
+
+def _refuse_loose_options(document: Mapping[str, Any], plugins: list[ComponentInfo]) -> None:
+    """An option of an optimizer or a model has no meaning at the top level."""
+    for key in document:
+        if key in (*FACTORS, *CONTROLS, "search"):
+            continue
+        infos = [
+            *(kind.info for kind in OPTIMIZERS.values()),
+            *(kind.describe() for kind in MODELS.values()),
+            *plugins,
+        ]
+        named = squeezed(str([document.get(factor) for factor in COMPONENT_FACTORS]))
+        owners = [info for info in infos if key in info.options]
+        if owner := min(
+            owners, key=lambda info: squeezed(f"'{info.name}'") not in named, default=None
+        ):
+            factor = "model" if isinstance(owner, ModelInfo) else "optimizer"
+            entry = f"{{name: {owner.name}, {key}: {str(document[key])[:40]}}}"
+            fix = f"Move it there, as in `{factor}: {entry}`"
+            raise Invalid(f"it belongs in the {factor}'s entry", field=key, fix=fix)
 
 
 def _limited_rules(limits: Limits) -> dict[str, Rule]:

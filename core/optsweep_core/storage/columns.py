@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Connection, Double, Text, select
+from sqlalchemy import ColumnElement, Connection, Double, Text, cast, select
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -52,30 +52,29 @@ def _postgresql_array(element: JsonArray, compiler: Any, **options: Any) -> str:
     return f"json_agg({compiler.process(element.clauses, **options)})::text"
 
 
-class JsonTexts(FunctionElement[str]):
-    """The texts of a JSON array, for `in_`. A statement takes only so many parameters."""
+def among(name: str, values: Sequence[str] | Sequence[int]) -> ColumnElement[bool]:
+    """Whether a run's column has one of these. A statement takes only so many parameters."""
+    if len(values) <= RUNS_AT_ONCE // 10:
+        return runs.c[name].in_(values)
+    each = JsonValues(json.dumps(values)).table_valued("value")
+    return runs.c[name].in_(select(cast(each.c.value, runs.c[name].type)))
 
-    type = Text()
+
+class JsonValues(FunctionElement[str]):
+    """A table of the values of a JSON array."""
+
     inherit_cache = True
+    name = "json_values"
 
 
-@compiles(JsonTexts, "sqlite")
-def _sqlite_texts(element: JsonTexts, compiler: Any, **options: Any) -> str:
-    return f"(SELECT value FROM json_each({compiler.process(element.clauses, **options)}))"
+@compiles(JsonValues, "sqlite")
+def _sqlite_values(element: JsonValues, compiler: Any, **options: Any) -> str:
+    return f"json_each({compiler.process(element.clauses, **options)})"
 
 
-@compiles(JsonTexts, "postgresql")
-def _postgresql_texts(element: JsonTexts, compiler: Any, **options: Any) -> str:
-    return (
-        f"(SELECT json_array_elements_text({compiler.process(element.clauses, **options)}::json))"
-    )
-
-
-def among(name: str, texts: Sequence[str]) -> ColumnElement[bool]:
-    """Whether a run's column has one of these, of which there may be any number."""
-    if len(texts) <= RUNS_AT_ONCE // 10:
-        return runs.c[name].in_(texts)
-    return runs.c[name].bool_op("IN")(JsonTexts(json.dumps(texts)))
+@compiles(JsonValues, "postgresql")
+def _postgresql_values(element: JsonValues, compiler: Any, **options: Any) -> str:
+    return f"json_array_elements_text({compiler.process(element.clauses, **options)}::json)"
 
 
 def frame_type(name: str) -> Any:

@@ -75,6 +75,18 @@ def get(db: Database, reference: str) -> Dataset:
     raise NotFound(f"There is no data set {shown(reference)}", fix=fix)
 
 
+def used_by(db: Database, sweep_id: int) -> list[tuple[str, str]]:
+    """The id and the name of each data set of a sweep."""
+    query = (
+        select(*datasets.c["id", "name"]).join(dataset_uses).distinct().order_by(datasets.c.name)
+    )
+    with db.connect() as connection:
+        return [
+            (row.id, row.name)
+            for row in connection.execute(query.where(dataset_uses.c.sweep_id == sweep_id))
+        ]
+
+
 def delete(db: Database, dataset_id: str) -> None:
     db.tend_disk()
     users = select(dataset_uses.c.sweep_id).where(dataset_uses.c.dataset_id == dataset_id)

@@ -6,13 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
-from sqlalchemy import ColumnElement, Connection, and_, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, asc, desc, false, func, or_, select, true
 
-from optsweep_core.domain.errors import Invalid, NotFound, nearest
+from optsweep_core.domain.errors import Invalid, nearest
 from optsweep_core.domain.runs.filters import Filters, is_option
-from optsweep_core.domain.runs.records import PLUGIN_ROLES, Run, RunDetail, RunPage, RunState
+from optsweep_core.domain.runs.records import (
+    PLUGIN_ROLES,
+    Outcome,
+    Run,
+    RunPage,
+    RunState,
+    StopReason,
+)
+from optsweep_core.domain.runs.rules import GROWTH, rule_in_force, threshold_of
 from optsweep_core.domain.service.replies import Counts
 from optsweep_core.domain.specs.factors import COMPONENT_FACTORS, Controls
 from optsweep_core.domain.values import Scalar
@@ -21,59 +28,48 @@ from optsweep_core.planning.spec import Spec
 from optsweep_core.search import SEARCHES
 from optsweep_core.storage import sweeps as sweep_store
 from optsweep_core.storage.chunks import chunks
-from optsweep_core.storage.columns import RUNS_AT_ONCE, extend, frame_type, read_columns
-from optsweep_core.storage.database import Database
+from optsweep_core.storage.columns import RUNS_AT_ONCE, among, extend, frame_type, read_columns
 from optsweep_core.storage.encoding import decode_fields, decode_trace
 from optsweep_core.storage.searches import stored_spec
 from optsweep_core.storage.tables import (
-    IS_LISTED,
     dataset_uses,
     datasets,
     definitions,
     runs,
-    snapshots,
-    sweeps,
     traces,
 )
 from optsweep_core.storage.variants import Variants, read_variants
 
 RUN_NAMES = tuple(Run.model_fields)
 TRACES_AT_ONCE = 500
-
-
-def get_run(db: Database, run_id: int) -> RunDetail:
-    """An unfinished run's trace is what it has saved so far."""
-    either = (
-        func.coalesce(traces.c[n], snapshots.c[n]).label(n) for n in ("column_names", "points")
-    )
-    query = select(
-        *runs.c[RUN_NAMES], *traces.c["worker", "threads", "versions", "task_id"], *either
-    )
-    query = query.add_columns(snapshots.c.refusal.label("not_saved"))
-    query = query.select_from(runs.join(sweeps).outerjoin(traces).outerjoin(snapshots))
-    with db.connect() as connection:
-        row = connection.execute(query.where(runs.c.id == run_id, IS_LISTED)).mappings().first()
-    if row is None:
-        raise NotFound(f"There is no run {run_id}", fix="List a sweep's runs to find its id")
-    lists = None
-    if row["points"] is not None:
-        trace = decode_trace(row["column_names"], row["points"])
-        lists = {
-            name: np.where(np.isfinite(trace[name]), trace[name], np.array(None)).tolist()
-            for name in trace.dtype.names or ()
-        }
-    return RunDetail.model_validate(decode_fields(row) | {"trace": lists})
+OVERFLOWING = (
+    "final_loss",
+    "relative_gap",
+    "final_gradient_norm",
+    "mean_gradient_norm",
+    "oscillation",
+    "parameter_error",
+)
 
 
 class Selection:
     """On a snapshot's connection, everything that it gives describes one moment."""
 
-    def __init__(self, connection: Connection, sweep_id: int, filters: Filters) -> None:
-        self.connection, self.filters = connection, filters
+    def __init__(
+        self,
+        connection: Connection,
+        sweep_id: int,
+        filters: Filters,
+        rule: str | None = None,
+        only: Sequence[int] | None = None,
+    ) -> None:
+        """`rule` is for the filter `diverged`. With `only`, no other run's id passes."""
+        self.connection, self.filters, self._asked_rule = connection, filters, rule
         self.sweep = sweep_store.read(connection, sweep_id)
         self.id = sweep_id
         self.name, self.varied, self.sealed = self.sweep.name, self.sweep.varied, self.sweep.sealed
         self._conditions = [self._condition(name, values) for name, values in filters.items()]
+        self._conditions += [] if only is None else [among("id", only)]
         self._where = and_(runs.c.sweep_id == sweep_id, *self._conditions)
         self._done = pl.DataFrame()
         """The stored columns of the done runs that have been read so far."""
@@ -81,6 +77,10 @@ class Selection:
     @cached_property
     def controls(self) -> Controls:
         return Controls.model_validate(self._definition("controls"))
+
+    @property
+    def rule(self) -> str:
+        return rule_in_force(self._asked_rule, self.controls)
 
     @cached_property
     def counts(self) -> Counts:
@@ -140,11 +140,8 @@ class Selection:
         query = select(*runs.c[RUN_NAMES]).where(self._where).limit(limit + 1)
         if sort is None:
             query = query.where(runs.c.id > (cursor or 0))
-        elif (name := sort.removeprefix("-")) in RUN_NAMES:
-            order = runs.c[name].desc() if sort.startswith("-") else runs.c[name].asc()
-            query = query.order_by(order.nulls_last()).offset(cursor)
         else:
-            raise Invalid("a run has no such field", field="sort", fix=nearest(name, RUN_NAMES))
+            query = query.order_by(*_order(sort)).offset(cursor)
         rows = self.connection.execute(query.order_by(runs.c.id)).mappings().all()
         items = [Run.model_validate(decode_fields(row)) for row in rows[:limit]]
         if len(rows) <= limit:
@@ -162,7 +159,7 @@ class Selection:
         self._done = extend(self.connection, self._done, self._to_fetch(columns), read_all)
         return self._derive(self._done, columns)
 
-    def export(self) -> Iterator[pl.DataFrame]:
+    def export(self, sort: str | None = None) -> Iterator[pl.DataFrame]:
         """Every field of every run, in batches, with a column for each option and metric."""
         spread = {
             f"{name}_options": self._variants.option_columns(name) for name in COMPONENT_FACTORS
@@ -170,12 +167,13 @@ class Selection:
         spread["metrics"] = self.metric_names
         columns = [column for name in RUN_NAMES for column in spread.get(name, [name])]
         finished = (pl.col("finished_at") * 1000).cast(pl.Int64).cast(pl.Datetime("ms", "UTC"))
-        for part in self._parts:
+        for part, order in self._in_order(sort):
 
             def read_all(names: Sequence[str], part: Any = part) -> pl.DataFrame:
                 return read_columns(self.connection, names, part, *self._conditions)
 
             batch = extend(self.connection, pl.DataFrame(), self._to_fetch(columns), read_all)
+            batch = order.join(batch, "id", maintain_order="left") if order.width else batch
             yield self._derive(batch, columns).with_columns(finished)
 
     def traces(self, run_ids: Iterable[int]) -> Iterator[tuple[int, Array]]:
@@ -185,6 +183,14 @@ class Selection:
                 rows = result.cursor.fetchall()  # Plain tuples, straight from the driver.
             for run_id, names, points in rows:
                 yield run_id, decode_trace(names, points)
+
+    def _in_order(self, sort: str | None) -> Iterator[tuple[ColumnElement[bool], pl.DataFrame]]:
+        """The condition of each batch. Under a sort, also its ids in their order."""
+        ordered = select(runs.c.id).where(self._where).order_by(*_order(sort or "id"), runs.c.id)
+        if not sort or not (ids := self.connection.scalars(ordered).all()):
+            return ((part, pl.DataFrame()) for part in self._parts)
+        batches = itertools.batched(ids, RUNS_AT_ONCE, strict=False)
+        return ((among("id", some), pl.DataFrame({"id": some})) for some in batches)
 
     def _to_fetch(self, columns: Sequence[str]) -> list[str]:
         """The stored columns behind these, less any that is the same in every run."""
@@ -237,12 +243,17 @@ class Selection:
     def _condition(self, name: str, values: list[Scalar]) -> ColumnElement[bool]:
         if not values:
             return false()
+        if name in ("diverged", "disputed"):
+            grew = runs.c.outcome == Outcome.DIVERGED.value
+            over = func.coalesce(runs.c.final_loss > threshold_of(self.controls), true())
+            held = (grew != over) if name == "disputed" else grew if self.rule == GROWTH else over
+            return and_(runs.c.outcome.is_not(None), held.in_([bool(one) for one in values]))
         if name == "optimizer" and self._entries:
             return or_(*map(self._in_entry, values))
         if name in COMPONENT_FACTORS or is_option(name):
             return self._variants.condition(name, values)
-        among = runs.c[name].in_([value for value in values if value is not None])
-        return or_(among, runs.c[name].is_(None)) if None in values else among
+        listed = runs.c[name].in_([value for value in values if value is not None])
+        return or_(listed, runs.c[name].is_(None)) if None in values else listed
 
     def _in_entry(self, wanted: Scalar) -> ColumnElement[bool]:
         if wanted in self._entries:
@@ -258,6 +269,16 @@ class Selection:
         except Invalid as error:
             return error
         return None
+
+
+def _order(sort: str) -> list[Any]:
+    """A value that has overflowed is stored as null, but is the largest of all."""
+    name, direction = sort.removeprefix("-"), desc if sort.startswith("-") else asc
+    if name not in RUN_NAMES:
+        raise Invalid("a run has no such field", field="sort", fix=nearest(name, RUN_NAMES))
+    overflowed = runs.c[name].is_(None) & (runs.c.stop_reason == StopReason.NON_FINITE.value)
+    first = [direction(func.coalesce(overflowed, false()))] if name in OVERFLOWING else []
+    return [*first, direction(runs.c[name]).nulls_last()]
 
 
 def filters_for_each(connection: Connection, ids: Sequence[int], filters: Filters) -> list[Filters]:

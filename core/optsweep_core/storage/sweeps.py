@@ -1,13 +1,14 @@
 """Reads sweeps. The cost of each is the same whatever its number of runs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from optsweep_core.domain.errors import NotFound
 from optsweep_core.domain.runs.records import RunState
-from optsweep_core.domain.service.replies import Counts, Sweep, SweepPage
+from optsweep_core.domain.service.replies import Counts, Sweep, SweepFilter, SweepPage
+from optsweep_core.domain.values import squeezed
 from optsweep_core.storage.database import Database
 from optsweep_core.storage.obstacles import Obstacles
 from optsweep_core.storage.tables import (
@@ -16,16 +17,30 @@ from optsweep_core.storage.tables import (
     OPEN,
     SEALED,
     SUSPENDED,
+    dataset_uses,
+    datasets,
     definitions,
     in_state,
     running_in,
     sweeps,
+    variants,
 )
 
 ENDED = ("done", "failed", "cancelled")
 RUNNING = select(func.count()).where(running_in(sweeps.c.id)).scalar_subquery()
+_is_unfinished = (sweeps.c.done + sweeps.c.failed + sweeps.c.cancelled < sweeps.c.total) | (
+    sweeps.c.admission == OPEN
+)
+STATE = case(
+    (_is_unfinished & (sweeps.c.done + sweeps.c.failed + RUNNING > 0), RunState.RUNNING.value),
+    (_is_unfinished, RunState.PENDING.value),
+    ((sweeps.c.cancelled > 0) | (sweeps.c.admission == SUSPENDED), RunState.CANCELLED.value),
+    (sweeps.c.failed > 0, RunState.FAILED.value),
+    else_=RunState.DONE.value,
+)
 LISTED = (
-    select(sweeps, *definitions.c["controls", "varied", "lanes", "spec"], RUNNING.label("running"))
+    select(sweeps, *definitions.c["controls", "varied", "lanes", "spec"])
+    .add_columns(RUNNING.label("running"), STATE.label("state"))
     .join(definitions)
     .where(IS_LISTED)
 )
@@ -66,17 +81,61 @@ def open_sweeps(db: Database) -> list[int]:
         return list(connection.scalars(query))
 
 
-def page(db: Database, limit: int, cursor: int | None, owner: str | None = None) -> SweepPage:
+def page(
+    db: Database, limit: int, cursor: int | None, wanted: SweepFilter | None = None
+) -> SweepPage:
     """Newest first."""
-    query = LISTED.order_by(sweeps.c.id.desc()).limit(limit + 1)
-    if cursor is not None:
-        query = query.where(sweeps.c.id < cursor)
-    if owner is not None:
-        query = query.where(sweeps.c.owner == owner)
+    found = LISTED.where(*_conditions(wanted or SweepFilter()))
+    query = found.order_by(sweeps.c.id.desc()).limit(limit + 1)
     with db.connect() as connection:
-        rows = connection.execute(query).all()
+        total = connection.scalar(found.with_only_columns(func.count(), maintain_column_froms=True))
+        rows = connection.execute(
+            query if cursor is None else query.where(sweeps.c.id < cursor)
+        ).all()
         items = _build(connection, rows[:limit])
-    return SweepPage(items=items, next=str(items[-1].id) if len(rows) > limit else None)
+    following = str(items[-1].id) if len(rows) > limit else None
+    return SweepPage(items=items, next=following, total=total or 0)
+
+
+def place_of(
+    db: Database, cursor: int | None, size: int, wanted: SweepFilter
+) -> tuple[int, int | None]:
+    """How many sweeps come before a page, and the cursor of the page before it."""
+    if cursor is None:
+        return 0, None
+    ids = LISTED.with_only_columns(sweeps.c.id, maintain_column_froms=True)
+    newer = ids.where(*_conditions(wanted), sweeps.c.id >= cursor)
+    with db.connect() as connection:
+        count = connection.execute(select(func.count()).select_from(newer.subquery())).scalar_one()
+        return count, connection.scalar(newer.order_by(sweeps.c.id).offset(size).limit(1))
+
+
+def waiting(db: Database, most: int) -> list[Sweep]:
+    """The oldest of those that have runs left to start."""
+    with db.connect() as connection:
+        rows = connection.execute(LISTED.where(IS_ACTIVE).order_by(sweeps.c.id).limit(most)).all()
+        return [sweep for sweep in _build(connection, rows) if sweep.counts.pending]
+
+
+def _conditions(wanted: SweepFilter) -> Iterator[ColumnElement[bool]]:
+    if wanted.owner:
+        yield sweeps.c.owner == wanted.owner
+    if wanted.name:
+        yield (
+            definitions.c.controls["name"]
+            .as_string()
+            .icontains(wanted.name.strip(), autoescape=True)
+        )
+    if wanted.state:
+        yield STATE.in_([wanted.state.value])
+    if wanted.optimizer:
+        name = func.lower(func.replace(variants.c.name, "_", "")) == squeezed(wanted.optimizer)
+        named = name | (variants.c.label == wanted.optimizer)
+        own = (variants.c.sweep_id == sweeps.c.id) & (variants.c.factor == "optimizer")
+        yield exists().where(own, named)
+    if wanted.dataset:
+        named = (datasets.c.id == wanted.dataset) | (datasets.c.name == wanted.dataset)
+        yield sweeps.c.id.in_(select(dataset_uses.c.sweep_id).join(datasets).where(named))
 
 
 def totals(db: Database) -> dict[str, int]:
@@ -98,15 +157,6 @@ def _counts(row: Any) -> Counts:
     )
 
 
-def _state(counts: Counts, admission: str) -> RunState:
-    if counts.pending or counts.running or admission == OPEN:
-        begun = counts.running or counts.done or counts.failed
-        return RunState.RUNNING if begun else RunState.PENDING
-    if counts.cancelled or admission == SUSPENDED:
-        return RunState.CANCELLED
-    return RunState.FAILED if counts.failed else RunState.DONE
-
-
 def _build(connection: Connection, rows: Collection[Any]) -> list[Sweep]:
     obstacles = Obstacles(connection)
     return [
@@ -115,7 +165,6 @@ def _build(connection: Connection, rows: Collection[Any]) -> list[Sweep]:
                 **row._mapping,
                 "name": row.controls["name"],
                 "counts": (counts := _counts(row)),
-                "state": _state(counts, row.admission),
                 "sealed": row.admission == SEALED,
                 **obstacles.of(row, counts)._asdict(),
             }

@@ -10,7 +10,7 @@ from optsweep_core.domain.runs.records import RunState
 from optsweep_core.domain.runs.scheduling import Offer, device_kind
 from optsweep_core.domain.service.replies import Worker
 from optsweep_core.storage.database import Database, Now
-from optsweep_core.storage.tables import in_state, runs, workers
+from optsweep_core.storage.tables import in_state, runs, sweeps, workers
 
 # Until then, sweeps that name a dead worker's plug-ins are still accepted.
 FORGOTTEN_AFTER_SECONDS = 24 * 3600
@@ -59,7 +59,11 @@ def forget_old(db: Database) -> None:
 
 
 def list_workers(db: Database) -> list[Worker]:
-    busy = select(runs.c.worker_id, runs.c.sweep_id, runs.c.id).where(in_state(RunState.RUNNING))
+    busy = (
+        select(runs.c.worker_id, runs.c.sweep_id, runs.c.id, sweeps.c.owner)
+        .join(sweeps)
+        .where(in_state(RunState.RUNNING))
+    )
     query = select(workers, ALIVE.label("alive")).where(ALIVE | workers.c.private_to.is_(None))
     with db.connect() as connection:
         doing = {run.worker_id: run for run in connection.execute(busy)}
@@ -72,6 +76,7 @@ def list_workers(db: Database) -> list[Worker]:
                 "private": row["private_to"] is not None,
                 "sweep_id": run.sweep_id if (run := doing.get(row["id"])) else None,
                 "run_id": run.id if run else None,
+                "owner": run.owner if run else None,
             }
         )
         for row in rows
@@ -102,6 +107,11 @@ def live_slots(connection: Connection) -> list[LiveSlot]:
         )
         for row in connection.execute(LIVE)
     ]
+
+
+def shared_offers(db: Database) -> list[Offer]:
+    with db.connect() as connection:
+        return [slot.offer for slot in live_slots(connection) if not slot.private]
 
 
 def plugins(db: Database, pool: str | None = None) -> list[OptimizerInfo | ModelInfo]:

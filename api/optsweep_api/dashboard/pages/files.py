@@ -5,7 +5,7 @@ These are the API's own handlers at the pages' addresses, since the API takes no
 
 from fastapi import APIRouter
 
-from optsweep_api.routes import bundles, datasets, runs, summaries, traces
+from optsweep_api.routes import bundles, datasets, runs, service, summaries, traces
 
 router = APIRouter()
 
@@ -15,6 +15,8 @@ router.get("/sweeps/{sweep_id}/bundle.zip")(bundles.export_bundle)
 router.get("/sweeps/{sweep_id}/runs.csv")(runs.runs_as_csv)
 router.get("/sweeps/{sweep_id}/runs.parquet")(runs.runs_as_parquet)
 router.get("/runs/{run_id}/trace.{ending}")(traces.trace_as_figure)
+router.get("/overlay.{ending}")(traces.overlay_runs)
+router.get("/spec.schema.json")(service.schema)
 router.get("/runs/{run_id}.json")(runs.run)
 router.get("/datasets/{dataset}/table.npy")(datasets.get_table)
 router.get("/datasets/{dataset}/table.npz")(datasets.get_sparse_table)

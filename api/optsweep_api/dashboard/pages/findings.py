@@ -9,6 +9,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from optsweep_api import summaries
+from optsweep_api.dashboard.links import row_links
 from optsweep_api.dashboard.pages.sweeps import sweep_page
 from optsweep_api.dashboard.rendering import page
 from optsweep_api.dashboard.view import PageQuery, filter_controls, varied_among
@@ -18,9 +19,10 @@ from optsweep_api.routes.summaries import MEDIA_TYPES
 from optsweep_api.routes.sweeps import Stored, several
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
-from optsweep_core.analysis.query import RULES
+from optsweep_core.analysis.figures.options import FIGURE_OPTIONS
 from optsweep_core.analysis.tuning import BEST
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
+from optsweep_core.domain.runs.rules import RULES
 from optsweep_core.domain.service.replies import Column, ProblemDocument, SummaryInfo, Sweep
 from optsweep_core.domain.specs.factors import FACTORS, SWEEP
 from optsweep_core.domain.text.cells import format_cell
@@ -85,7 +87,9 @@ async def _findings(
             names if view.get("settings") == BEST else offer.optimizers
         )
     by = _grouping(view)
-    query = PageQuery((*view.only("rule", "tolerance", *parameters).pairs, *view.filters.pairs))
+    query = PageQuery(
+        (*view.only("rule", "tolerance", *parameters, *FIGURE_OPTIONS).pairs, *view.filters.pairs)
+    )
     if by:
         query = query.set(by="" if by == [UNGROUPED] else ",".join(by))
 
@@ -132,18 +136,23 @@ async def _ask(
     request: Request, sweeps: list[Sweep], info: SummaryInfo, query: PageQuery
 ) -> SummaryCard:
     try:
-        content = await summaries.rendered(request, sweeps, info.name, "json", query.pairs)
+        content = await summaries.rendered(
+            request, sweeps, info.name, "json", query.without(*FIGURE_OPTIONS).pairs
+        )
+        if query.only(*FIGURE_OPTIONS).pairs:  # An image cannot say why it was refused.
+            await summaries.rendered(request, sweeps, info.name, "svg", query.pairs)
     except Invalid as error:
         return SummaryCard(info, query, problem=describe(error))
-    return SummaryCard(info, query, await to_thread.run_sync(_cut, content))
+    return SummaryCard(info, query, await to_thread.run_sync(_cut, content, sweeps, query))
 
 
-def _cut(content: bytes) -> dict[str, Any]:
+def _cut(content: bytes, sweeps: list[Sweep], query: PageQuery) -> dict[str, Any]:
     """With the cells of its first rows in place of all its rows."""
     summary: dict[str, Any] = json.loads(content)
     columns, rows = [Column(**column) for column in summary["columns"]], summary["rows"]
     cells = [[format_cell(column, row) for column in columns] for row in rows[:ROWS_SHOWN]]
-    return summary | {"rows": cells, "total": len(rows)}
+    links = [row_links(sweeps, summary, query, row) for row in rows[:ROWS_SHOWN]]
+    return summary | {"links": links, "rows": cells, "total": len(rows)}
 
 
 def _offered(choices: list[str], varied: list[str]) -> list[str]:

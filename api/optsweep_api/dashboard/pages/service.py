@@ -5,13 +5,19 @@ from fastapi import APIRouter, Request, Response
 from optsweep_api.dashboard.rendering import page, redirect
 from optsweep_api.dependencies import Shared
 from optsweep_api.routes.service import list_workers
+from optsweep_core.storage import sweeps
 
 router = APIRouter()
+
+MOST_WAITING = 100
 
 
 @router.get("/workers")
 def workers(request: Request, services: Shared) -> Response:
-    return page(request, "workers", workers=list_workers(services))
+    slots = list_workers(services)
+    held = sweeps.get_many(services.db, {slot.sweep_id for slot in slots if slot.sweep_id})
+    names, waiting = {one.id: one.name for one in held}, sweeps.waiting(services.db, MOST_WAITING)
+    return page(request, "workers", workers=slots, names=names, waiting=waiting)
 
 
 @router.get("/docs")

@@ -11,9 +11,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import polars as pl
 lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import MaxNLocator, PercentFormatter, ScalarFormatter
 
-from optsweep_core.analysis.figures.canvas import Crowded
+from optsweep_core.analysis.figures.canvas import Canvas, Crowded
+from optsweep_core.analysis.figures.options import PAGE_WIDTH, FigureOptions
 from optsweep_core.analysis.figures.styles import Look
+from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.text.labels import number_text, power_text, shortened
 
 Side = Literal["x", "y"]
@@ -21,6 +24,8 @@ Side = Literal["x", "y"]
 CHARACTERS_ACROSS = 95
 MOST_LEVELS = 2000
 STRIP = 0.1
+# An axis carries its kind as its id, so that a range of values can be set on it later.
+LOGARITHMIC, LEVELS, SHARES, WORK_UNIT = "logarithmic", "levels", "shares", "work-"
 
 
 def logs(values: pl.Series | np.ndarray) -> np.ndarray:
@@ -52,8 +57,11 @@ def log_axis(panel: Axes, side: Side, limits: tuple[float, float], most: int = 8
         plain = low > -4 and high < 5
         ticks = list(powers)
         labels = [number_text(10.0**power) if plain else power_text(power) for power in powers]
+    if len(ticks) < 2:
+        ticks, labels = [low, high], [number_text(10 ** min(end, 308), 2) for end in limits]
     _scale(panel, side, ticks, labels, limits)
     panel.grid(axis=side)
+    _axis(panel, side).set_gid(LOGARITHMIC)
 
 
 def in_strip(low: float, high: float, lane: float = 0.5) -> float:
@@ -77,6 +85,7 @@ def share_axis(
 ) -> None:
     shares = np.linspace(0, last, ticks).tolist()
     _scale(panel, side, shares, [f"{share:.0%}" for share in shares], (0, top))
+    _axis(panel, side).set_gid(SHARES)
     panel.grid(axis=side)
 
 
@@ -84,8 +93,9 @@ def level_axis(panel: Axes, side: Side, labels: Sequence[str], rows: int = 12) -
     """A level at each whole number, labelled as densely as fits. `rows` fit up the y axis."""
     if len(labels) > MOST_LEVELS:
         raise Crowded(len(labels), "levels on an axis", MOST_LEVELS)
-    texts = [shortened(label, 48 if side == "y" else 26) for label in labels]
+    texts = [shortened(label, 26) if side == "x" else label for label in labels]
     across = CHARACTERS_ACROSS * panel.get_position().width / 0.775
+    across *= panel.get_figure(root=True).get_figwidth() / PAGE_WIDTH  # type: ignore[union-attr]
 
     def width(stride: int) -> int:
         return max(map(len, texts[::stride]))
@@ -106,6 +116,57 @@ def level_axis(panel: Axes, side: Side, labels: Sequence[str], rows: int = 12) -
         )
     ticks = list(range(0, len(texts), stride))
     _scale(panel, side, ticks, texts[::stride], (-0.5, len(texts) - 0.5), **slant)
+    _axis(panel, side).set_gid(LEVELS)
+
+
+def work_axis(panel: Axes, limits: tuple[float, float], unit: float) -> None:
+    """A log axis that also has zero: a value's place on it is log(1 + value/unit)."""
+    low, high = (end / unit for end in limits)
+    decades = range(0, int(np.log10(max(high, 1))) + 1, 1 + int(high >= 1e5))
+    ticks = np.array([0, *(10**power for power in decades)])
+    panel.set_xticks(np.log1p(ticks), map(number_text, ticks * unit))
+    panel.set_xlim(np.log1p(low), np.log1p(high))
+    panel.xaxis.set_gid(f"{WORK_UNIT}{float(unit)}")
+
+
+def adjust_axes(canvas: Canvas, options: FigureOptions) -> None:
+    """Give every panel the titles and the ranges that were asked for."""
+    sides: tuple[tuple[Side, Any, Any], ...] = (
+        ("x", options.x_label, options.x_range),
+        ("y", options.y_label, options.y_range),
+    )
+    for side, label, ends in sides:
+        axes = [_axis(panel, side) for panel in canvas.figure.axes]
+        if label is not None:
+            for axis in [axis for axis in axes if axis.get_label_text()] or axes[:1]:
+                axis.set_label_text(label)
+        if ends is not None:
+            for panel in canvas.figure.axes:
+                _set_range(panel, side, *ends)
+            canvas.explain(f"What lies outside the chosen range of {side} is not shown.")
+
+
+def _set_range(panel: Axes, side: Side, low: float, high: float) -> None:
+    axis, field = _axis(panel, side), f"{side}_range"
+    kind = axis.get_gid() or ""
+    if kind == LEVELS:
+        raise Invalid("this axis lists levels", field=field, fix="Filter the runs instead")
+    if (kind == LOGARITHMIC and low <= 0) or (kind.startswith(WORK_UNIT) and low < 0):
+        raise Invalid("this axis is logarithmic", field=field, fix="Start it above 0")
+    if kind == LOGARITHMIC:
+        log_axis(panel, side, (math.log10(low), math.log10(high)), most=6)
+    elif kind.startswith(WORK_UNIT):
+        work_axis(panel, (low, high), float(kind.removeprefix(WORK_UNIT)))
+    else:
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_formatter(PercentFormatter(1) if kind == SHARES else ScalarFormatter())
+        (panel.set_xlim if side == "x" else panel.set_ylim)(low, high)
+    for mark in (*panel.lines, *panel.collections):
+        mark.set_clip_on(True)
+
+
+def _axis(panel: Axes, side: Side) -> Any:
+    return panel.xaxis if side == "x" else panel.yaxis
 
 
 def _scale(
@@ -116,7 +177,7 @@ def _scale(
     limits: tuple[float, float],
     **font: Any,
 ) -> None:
-    (panel.xaxis if side == "x" else panel.yaxis).set_ticks(ticks, labels, **font)
+    _axis(panel, side).set_ticks(ticks, labels, **font)
     (panel.set_xlim if side == "x" else panel.set_ylim)(limits)
 
 

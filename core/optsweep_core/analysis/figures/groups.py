@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 lazy from matplotlib.axes import Axes
+lazy from matplotlib.patches import Patch
 
 from optsweep_core.analysis.figures.axes import (
     Scale,
@@ -15,6 +16,7 @@ from optsweep_core.analysis.figures.axes import (
     share_axis,
 )
 from optsweep_core.analysis.figures.canvas import Canvas
+from optsweep_core.analysis.figures.options import PAGE_WIDTH
 from optsweep_core.analysis.figures.styles import FAINT, RULE, Look, Style
 from optsweep_core.analysis.grouping import ordered, parts
 from optsweep_core.domain.text.labels import axis_title, group_text, level_text, percent
@@ -165,10 +167,13 @@ def arranged(
 
     table = ordered(table, along)
     for panel, panel_rows in canvas.facets(table, facets, titles, widest=widest):
-        crowd = slots * panel.get_gridspec().ncols  # type: ignore[union-attr]
+        crowd = slots * panel.get_gridspec().ncols * PAGE_WIDTH / canvas.width  # type: ignore[union-attr]
         width = min(0.84 / (len(styles) if apart else 1), 0.15 * len(labels))
         width *= crowd <= MOST_SLOTS
         level_axis(panel, "x", labels)
+        for label in labels if along == ["optimizer"] else ():
+            if canvas.with_rate(label) != label:
+                canvas.name(label, Patch(color=canvas.optimizer(label).colour))
         if apart and width:
             between = np.arange(1, len(labels)) - 0.5
             panel.vlines(between, 0, 1, RULE, lw=0.5, transform=panel.get_xaxis_transform())

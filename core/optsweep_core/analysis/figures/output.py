@@ -12,7 +12,9 @@ import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, WIDTH, Canvas, Crowded
+from optsweep_core.analysis.figures.axes import adjust_axes
+from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, Canvas, Crowded, Palette
+from optsweep_core.analysis.figures.options import FigureOptions
 from optsweep_core.analysis.figures.styles import FAINT, INK, RULE
 from optsweep_core.domain.text.labels import shortened
 
@@ -55,7 +57,7 @@ SAVING: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None, "Creator": None, "Format": None, "Type": None}},
     "pdf": {"metadata": {"CreationDate": None}},
 }
-MARGIN, TITLE_HEIGHT, NOTE_HEIGHT, LEGEND_ROW_HEIGHT = 0.08, 0.26, 0.125, 0.165
+MARGIN, TITLE_HEIGHT, NOTE_HEIGHT, LEGEND_ROW_HEIGHT = 0.08, 0.18, 0.125, 0.165
 # matplotlib's settings, fonts and caches are shared by all threads.
 LOCK = threading.Lock()
 
@@ -64,40 +66,39 @@ def figure_bytes(
     draw: Callable[[Canvas], None] | None,
     title: str,
     verdict: str | None,
-    optimizers: Sequence[str],
+    palette: Palette,
     format: str,
+    options: FigureOptions,
     notes: Sequence[str] = (),
 ) -> bytes:
     with _drawing() as figure:
-        canvas, reason = Canvas(figure, optimizers), verdict
+        canvas, reason = Canvas(figure, palette, options.figure_width), verdict
         if draw:
             try:
                 draw(canvas)
+                adjust_axes(canvas, options)
                 reason = None
             except Crowded as crowd:
                 reason = str(crowd)
                 figure.clear()
-                canvas = Canvas(figure, optimizers)
-        # What changes the meaning of the whole figure goes above it, and not in small print.
+                canvas = Canvas(figure, palette, canvas.width)
+        # What changes the meaning of the whole figure goes above it, even with no caption.
         alerts = [note for note in notes if note.startswith(("Partial", "All runs"))]
-        notes = [note for note in notes if note not in alerts]
+        notes = [*filter(None, [verdict]), *(n for n in notes if n not in alerts), *canvas.key]
         if reason:
-            figure.set_size_inches(WIDTH, 1.1)
-            figure.text(0.5, 0.45, textwrap.fill(reason, 95), ha="center", va="center", size=9)
-            notes = []
-        elif verdict:
-            notes.insert(0, verdict)
-        _frame(canvas, title, alerts, [*notes, *canvas.key])
+            text = textwrap.fill(reason, canvas.characters(95))
+            figure.set_size_inches(canvas.width, 0.9 + 0.17 * text.count("\n"))
+            figure.text(0.5, 0.4, text, ha="center", va="center", size=9)
+        title = title if options.title is None else options.title
+        _frame(canvas, title, alerts, notes if options.caption and not reason else [])
         return _saved(figure, format)
 
 
 def draw_sample() -> None:
-    with _drawing() as figure:
-        canvas = Canvas(figure, [])
-        (panel,) = canvas.grid(1, 1, 0.5)
-        canvas.name("sample", panel.bar([0], [1])[0])
-        _frame(canvas, "Sample", [], ["Sample"])
-        _saved(figure, "png")
+    def draw(canvas: Canvas) -> None:
+        canvas.name("sample", canvas.grid(1, 1, 0.5)[0].bar([0], [1])[0])
+
+    figure_bytes(draw, "Sample", "Sample", Palette(), "png", FigureOptions())
 
 
 @contextmanager
@@ -112,24 +113,26 @@ def _drawing() -> Iterator[Figure]:
 
 def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> None:
     """Grow the figure by a title and legend above its panels, and small print below them."""
-    figure = canvas.figure
-    labels = [shortened(label, LONGEST_LABEL) for label in canvas.legend]
-    legend_rows = _legend_rows(labels)
-    alert_lines = textwrap.wrap(" ".join(alerts), 100)
-    note_lines = textwrap.wrap(" ".join(notes), 146)
+    figure, width, fit = canvas.figure, canvas.width, canvas.characters
+    labels = [shortened(label, min(LONGEST_LABEL, fit(104))) for label in canvas.legend]
+    legend_rows = _legend_rows(labels, fit(112))
+    title_lines = textwrap.wrap(shortened(title, 80), fit(80))
+    alert_lines = textwrap.wrap(" ".join(alerts), fit(100))
+    note_lines = textwrap.wrap(" ".join(notes), fit(140))
 
-    heading = TITLE_HEIGHT + LEGEND_ROW_HEIGHT * len(alert_lines)
+    title_height = MARGIN + TITLE_HEIGHT * len(title_lines)
+    heading = title_height + LEGEND_ROW_HEIGHT * len(alert_lines)
     above = heading + LEGEND_ROW_HEIGHT * legend_rows
     below = NOTE_HEIGHT * len(note_lines) + MARGIN
     panels = figure.get_figheight()
     height = above + panels + below
-    figure.set_size_inches(WIDTH, height)
+    figure.set_size_inches(width, height)
 
     def write(top: float, text: str, **font: Any) -> None:
-        figure.text(MARGIN / WIDTH, top / height, text, va="top", **font)
+        figure.text(MARGIN / width, top / height, text, va="top", **font)
 
-    write(height - MARGIN, shortened(title, 80), size=9.5, weight="bold")
-    write(height - TITLE_HEIGHT, "\n".join(alert_lines), color="#B03000", weight="bold")
+    write(height - MARGIN, "\n".join(title_lines), size=9.5, weight="bold")
+    write(height - title_height, "\n".join(alert_lines), color="#B03000", weight="bold")
     write(below - MARGIN / 2, "\n".join(note_lines), size=6.5, color=FAINT, linespacing=1.3)
     if labels:
         figure.legend(
@@ -150,11 +153,11 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
         figure.set_layout_engine(None)
 
 
-def _legend_rows(labels: list[str]) -> int:
+def _legend_rows(labels: list[str], characters: int) -> int:
     """The fewest rows in which the legend's columns, filled downward, fit the width."""
     for rows in range(1, len(labels)):
         columns = (labels[first : first + rows] for first in range(0, len(labels), rows))
-        if sum(max(map(len, column)) + 7 for column in columns) <= 112:
+        if sum(max(map(len, column)) + 7 for column in columns) <= characters:
             return rows
     return len(labels)
 

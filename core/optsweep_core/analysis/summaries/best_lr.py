@@ -4,19 +4,26 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.fairness import caveats
 from optsweep_core.analysis.figures.axes import (
     add_strip,
     in_strip,
-    level_axis,
     log_axis,
     logs,
     span,
 )
-from optsweep_core.analysis.figures.canvas import MOST_VECTOR_MARKS, Canvas
-from optsweep_core.analysis.figures.rows import MOST_ROWS, row_labels
-from optsweep_core.analysis.figures.styles import Look
+from optsweep_core.analysis.figures.canvas import Canvas, Crowded
+from optsweep_core.analysis.figures.rows import (
+    MOST_ROWS,
+    fitted_labels,
+    label_rows,
+    row_labels,
+    rows_height,
+)
+from optsweep_core.analysis.figures.styles import RULE, Look, Style
 from optsweep_core.analysis.grouping import grouped, numbered, ordered, parts
 from optsweep_core.analysis.query import RATE, Finding, Query, SummaryKind
 from optsweep_core.analysis.tuning import (
@@ -28,7 +35,10 @@ from optsweep_core.analysis.tuning import (
     rates_tried,
 )
 from optsweep_core.domain.errors import Invalid
+from optsweep_core.domain.specs.factors import STEP_FACTORS
 from optsweep_core.domain.text.labels import counted, folded, group_text, listed, sentences
+
+MOST_PROBLEM_PANELS = 12
 
 
 def _find(query: Query) -> Finding:
@@ -121,54 +131,76 @@ def _verdict(table: pl.DataFrame) -> str:
 
 
 def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
-    """A panel for each optimizer and a row for each problem. One problem takes one panel."""
-    facets, along = (by[:1], by[1:]) if by[1:] else ([], by)
-    problems = ordered(table.select(along).unique(), along)
-    table = numbered(table, problems, along)
-    count = table.n_unique(facets) if facets else 1
-    bands = -(-count // 4)
-    columns = -(-count // bands)
-    labelled = problems.height * bands <= 1.5 * MOST_ROWS
-    height = 0.14 * problems.height + 0.85 if labelled else 2.2
-    left, right = span(logs(table.select("best_lr", "^.*_working_lr$").to_numpy()))
-    # A strip on the right holds the problems on which no rate is stable.
-    strip = in_strip(left, right)
-    panels = canvas.grid(count, columns, height)
-    for place, (group, rows) in enumerate(parts(table, facets)):
-        panel = panels[place]
-        log_axis(panel, "x", (left, right), most=8 if columns == 1 else 3)
+    """Rivals always share a panel: one for each problem, or if those are many, one for all."""
+    settings = [name for name in by if name in STEP_FACTORS or name.startswith("optimizer")]
+    problem = [name for name in by if name not in settings]
+    # A setting that each optimizer has only one of tells no rivals apart.
+    rival = [
+        "optimizer",
+        *(
+            n
+            for n in settings[1:]
+            if table.n_unique(["optimizer", n]) > table.n_unique(["optimizer"])
+        ),
+    ]
+    rivals, problems = (
+        ordered(table.select(names).unique(), names) for names in (rival, problem or rival[:1])
+    )
+    ends = span(logs(table.select("best_lr", "^.*_working_lr$").to_numpy()))
+    count = problems.height if problem else 1
+    if count <= MOST_PROBLEM_PANELS and rivals.height <= MOST_ROWS // 2:
+        texts = fitted_labels(canvas, row_labels(rivals, rival))
+        columns = -(-count // -(-count // canvas.across(3)))
+        panels = canvas.grid(count, columns, rows_height(texts) + 0.3 * bool(problem))
+        table = ordered(numbered(table, rivals, rival), problem)
+        for place, (group, rows) in enumerate(parts(table, problem)):
+            label_rows(panel := panels[place], texts, is_first=not place % columns)
+            panel.set_title(
+                folded(group_text(group), canvas.characters(62) // columns) if problem else ""
+            )
+            panel.set_xlabel("Learning rate" if place >= count - columns else "")
+            for (name,), own in rows.partition_by("optimizer", as_dict=True).items():
+                _draw_rates(panel, own, own["group"].to_numpy(), canvas.optimizer(name), ends)
+    else:
+        styles, table = canvas.styles(table, rival), numbered(table, problems, problem)
+        if count > 2 * MOST_ROWS:
+            raise Crowded(count, "problems", 2 * MOST_ROWS)
+        texts = fitted_labels(canvas, row_labels(problems, problem))
+        panels = canvas.grid(1, 1, max(rows_height(texts), 0.07 * len(styles) * count))
+        label_rows(panel := panels[0], texts, is_first=True)
+        panel.set_xlabel("Learning rate")
+        panel.hlines(
+            np.arange(1, count) - 0.5, 0, 1, RULE, lw=0.5, transform=panel.get_yaxis_transform()
+        )
+        for group, own in parts(table, rival):
+            label = group_text(group)
+            y = own["group"].to_numpy() + 0.8 * (
+                (list(styles).index(label) + 0.5) / len(styles) - 0.5
+            )
+            canvas.name(label, _draw_rates(panel, own, y, styles[label], ends))
+    for panel in panels:
+        log_axis(panel, "x", ends, most=8 if len(panels) == 1 and canvas.across(2) > 1 else 4)
         if table["best_lr"].is_null().all():
             panel.set_xticks([])
         if table["best_lr"].has_nulls():
             add_strip(panel, "x")
-        panel.set_title(folded(group_text(group), 80 // columns) if facets else "")
-        panel.set_xlabel("Learning rate" if place >= count - columns else "")
-        panel.set_yticks([])
-        if place % columns == 0 and labelled:
-            level_axis(panel, "y", row_labels(problems, along), problems.height)
-            panel.tick_params(axis="y", length=0, labelsize=6.5)
-        elif place % columns == 0:
-            panel.set_ylabel(f"{problems.height:,} problems, in table order")
-        panel.set_ylim(problems.height - 0.3, -0.7)
-        for optimizer, own in parts(rows, ["optimizer"]):
-            colour = canvas.optimizer(optimizer["optimizer"]).colour
-            y, best = own["group"].to_numpy(), logs(own["best_lr"])
-            look: Look = {"rasterized": table.height > MOST_VECTOR_MARKS, "alpha": 0.3}
-            low, high = logs(own["lowest_working_lr"]), logs(own["highest_working_lr"])
-            gaps = np.full(len(y), np.nan)
-            ranges = np.c_[low, high, gaps].ravel(), np.c_[y, y, gaps].ravel()
-            panel.plot(
-                *ranges, color=colour, lw=3 if labelled else 0.5, solid_capstyle="butt", **look
-            )
-            look |= {"alpha": 1, "ms": 4.5 if labelled else 1.5, "mew": 1 if labelled else 0.4}
-            edge, none = own["at_edge"].fill_null(False).to_numpy(), np.isnan(best)
-            panel.plot(best[~edge], y[~edge], "o", color=colour, **look)
-            panel.plot(best[edge], y[edge], "o", color=colour, mfc="white", **look)
-            panel.plot(np.full(none.sum(), strip), y[none], "x", color=colour, **look)
     canvas.explain(
         "A point is the best rate, hollow at the grid's edge, and its band the range that works. "
         "× marks a problem on which a run diverged at every rate."
     )
+
+
+def _draw_rates(
+    panel: Axes, rows: pl.DataFrame, y: np.ndarray, style: Style, ends: tuple[float, float]
+) -> Artist:
+    """A strip on the right holds the problems on which no rate is stable."""
+    best, low, high = (logs(rows[f"{n}_lr"]) for n in ("best", "lowest_working", "highest_working"))
+    panel.hlines(y, low, high, style.colour, lw=3, alpha=0.3)
+    edge, none = rows["at_edge"].fill_null(False).to_numpy(), np.isnan(best)
+    look: Look = {"color": style.colour, "ms": 4, "mew": 1}
+    panel.plot(best[edge], y[edge], style.marker, mfc="white", **look)
+    panel.plot(np.full(none.sum(), in_strip(*ends)), y[none], "x", **look)
+    return panel.plot(best[~edge], y[~edge], style.marker, **look)[0]
 
 
 BEST_LR = SummaryKind(

@@ -8,14 +8,15 @@ lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis.curves import curve_columns, holding, median_curves
 from optsweep_core.analysis.fairness import caveats
-from optsweep_core.analysis.figures.axes import Scale, logs, span
+from optsweep_core.analysis.figures.axes import Scale, work_axis
 from optsweep_core.analysis.figures.canvas import Canvas, series_and_facets
+from optsweep_core.analysis.figures.spans import mark_exit_below, readable_span
 from optsweep_core.analysis.figures.styles import Look, Style
 from optsweep_core.analysis.grouping import grouped, parts
 from optsweep_core.analysis.query import CLOCK, Finding, Query, SummaryKind
 from optsweep_core.analysis.trace_columns import WORK
 from optsweep_core.analysis.tuning import RATES, compared_runs, comparing_groups, rate_column
-from optsweep_core.domain.text.labels import axis_title, group_text, number_text, sentences
+from optsweep_core.domain.text.labels import axis_title, group_text, sentences
 from optsweep_core.domain.values import AUTO
 
 # A choice's column in a trace, and its axis title.
@@ -26,8 +27,6 @@ METRICS = {
 }
 # More bands than this in a panel hide one another.
 MOST_BANDS = 6
-# Curves go no further than this below their start: the rest is rounding.
-DECADES_SHOWN = 16
 
 
 def column_and_title(metric: str) -> tuple[str, str]:
@@ -71,19 +70,12 @@ def _draw(
     canvas: Canvas, table: pl.DataFrame, by: list[str], work: str, x_title: str, metric: str
 ) -> None:
     series, facets = series_and_facets(by)
-    if series and facets and table.n_unique(series) > MOST_BANDS >= table.n_unique(facets[:1]):
-        series, facets = facets[:1], [*series, *facets[1:]]
     styles = canvas.styles(table, series)
     scale = Scale.suiting(metric, table["lower_quartile"])
-    starts = scale.places(table.filter(pl.col(work) == 0)["median"])
-    floor, ceiling = span(starts)
-    floor -= DECADES_SHOWN if scale.logarithmic else np.inf
-    shown = scale.places(table.select("median", "lower_quartile").to_numpy())
-    bottom, top = scale.span(np.maximum(shown, floor), starts)
-    if table["diverged"].sum() and scale.logarithmic:
-        top = min(
-            max(top, ceiling), max(ceiling + 4, *span(logs(table.filter(diverged=0)["median"])))
-        )
+    curves = [
+        (scale.places(rows["median"]), bool(rows["diverged"][-1])) for _, rows in parts(table, by)
+    ]
+    bottom, top = readable_span(scale, curves)
     ends = grouped(table, by, end=pl.max(work))["end"].to_numpy()
     # Methods whose steps differ much in cost share a panel only on a log axis, here of 1 + x/unit.
     unit = 10 ** np.floor(np.log10((ends.min() or 1) / 10)) if work == "seconds" else 1
@@ -93,11 +85,7 @@ def _draw(
     for panel, rows in canvas.facets(table, facets, titles):
         scale.axis(panel, (bottom, top))
         if logarithmic:
-            last = ends.max() / unit
-            decades = range(0, int(np.log10(last)) + 1, 1 + int(last >= 1e5))
-            ticks = np.array([0, *(10**power for power in decades)])
-            panel.set_xticks(np.log1p(ticks), map(number_text, ticks * unit))
-            panel.set_xlim(0, 1.04 * np.log1p(last))
+            work_axis(panel, (0, 1.3 * ends.max()), unit)
         else:
             panel.set_xlim(0, 1.04 * (ends.max() or 1))
             panel.locator_params(axis="x", nbins=5, integer=work != "seconds")
@@ -122,7 +110,7 @@ def _draw_curve(
 ) -> None:
     bottom, top = panel.get_ylim()
     median, lower, upper = (
-        np.maximum(scale.places(curve[name]), bottom)
+        np.maximum(scale.places(curve[name]), 2 * bottom - top)
         for name in ("median", "lower_quartile", "upper_quartile")
     )
     alive = ~np.isnan(median)
@@ -139,6 +127,7 @@ def _draw_curve(
         ms=4,
     )
     canvas.name(label, line)
+    mark_exit_below(canvas, panel, x, median, style)
     panel.fill_between(x, lower, np.fmin(upper, top), alive, color=style.colour, alpha=0.14, lw=0)
     mark: Look = {"color": style.colour, "clip_on": False, "zorder": 4}
     if ends_lost:

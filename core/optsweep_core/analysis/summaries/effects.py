@@ -131,7 +131,7 @@ def _crossed_factors(
     query: Query, runs: pl.DataFrame, seeds: CodedFactor
 ) -> dict[str, CodedFactor]:
     """The factors asked for. By default, all but those that only some optimizers or models vary."""
-    names = query.groups(*query.factors)
+    names = query.groups(*query.factors) or query.factors
     levels = {name: _levels(runs, name) for name in names if name != "seed"}
     kept: dict[str, CodedFactor] = {}
     for name, factor in levels.items():
@@ -139,7 +139,7 @@ def _crossed_factors(
             kept[name] = factor
     if nested := [name for name in levels if name not in kept and levels[name].count > 1]:
         cause = f"the grid is unbalanced in {listed(nested)}, which is not crossed with the rest"
-        if query.by is not None:
+        if query.by:
             fix = f"Use by={','.join(kept)}, or filter to a balanced part"
             raise Unanswerable(f"Refused: {cause}. {fix}.")
         query.notes.append(

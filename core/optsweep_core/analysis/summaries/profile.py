@@ -106,7 +106,7 @@ def _draw(
                 bounds = marked["share_low"], marked["share_high"]
                 panel.vlines(marks, *bounds, style.colour, lw=0.6, alpha=0.7)
                 canvas.explain(INTERVALS)
-    canvas.explain(f"Cost is in {unit} to the tolerance.")
+    canvas.explain(f"Cost is in {unit} until a problem is solved.")
 
 
 PROFILE = SummaryKind(

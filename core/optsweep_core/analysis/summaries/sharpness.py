@@ -125,7 +125,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
     columns = list(parts(table, [*facets, "metric"]))
     if len(columns) > MOST_COLUMNS:
         raise Crowded(len(columns), "pairs of panels", MOST_COLUMNS)
-    width = min(len(columns), 2 if len(columns) == 4 else COLUMNS)
+    width = min(len(columns), canvas.across(2 if len(columns) == 4 else COLUMNS))
     bands = -(-len(columns) // width)
     panels = canvas.grid(2 * bands * width, width, 1.9)
     for place in range(bands * width):
@@ -137,7 +137,10 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str]) -> None:
             continue
         group, rows = columns[place]
         metric = str(group.pop("metric"))
-        upper.set(title=folded(group_text(group), 100 // width), ylabel="" if column else "Loss")
+        upper.set(
+            title=folded(group_text(group), canvas.characters(100) // width),
+            ylabel="" if column else "Loss",
+        )
         lower.set(xlabel="Steps", ylabel=axis_title(metric).replace(" ", "\n"))
         _draw_pair(upper, lower, rows, series, canvas.styles(rows, series))
     canvas.explain("Lines are medians, and bands run between the quartiles.")

@@ -55,7 +55,7 @@ def _plain_piece(lines: text.Lines, size: int, layout: Layout) -> str:
     """The next lines as polars needs them: a row on each, its fields bare or in double quotes."""
     before, piece, (separator, quote, _) = lines.count, lines.read(size), layout.dialect
     if separator == " ":
-        joined = pl.Series([piece]).str.replace_all(r"\t[ \t]*| [ \t]+", " ")
+        joined = pl.Series([piece]).str.replace_all(r"[\t\xa0][ \t\xa0]*| [ \t\xa0]+", " ")
         piece = joined.str.replace_all(r"(?m)^ | $", "").item()
     if quote not in piece and '"' not in piece:
         return piece

@@ -7,10 +7,10 @@ from optsweep_core.datasets.readers.columns import folded
 from optsweep_core.datasets.readers.spelling import GAPS, GAPS_AMONG_NUMBERS
 from optsweep_core.domain.errors import Invalid
 
-NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?")
+NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,．\s]*([eE][-+]?\d+)?")
 DIGIT_NOT_IN_A_UNIT = re.compile(r"(?<![a-zA-Z^])(?<![a-zA-Z^]-)\d(?!/[a-zA-Z])")
 COMMENT = re.compile(r"#+(\s|$)")
-NOTHING = (*GAPS, *GAPS_AMONG_NUMBERS)
+NOTHING = (*GAPS, *GAPS_AMONG_NUMBERS, "inf", "-inf", "infinity", "-infinity")
 
 Row = tuple[int, list[str]]
 """Its line, and its fields."""
@@ -34,7 +34,9 @@ def find_header(rows: list[Row], target: str, given: int | None, *, spaced: bool
     fullest = max(above, key=filled.__getitem__, default=None)
     place = _naming_row(rows, target, first, width)
     if place is None:
-        return 0 if fullest is None and _tops_numbers(rows[first:]) and not first else fullest
+        # A target such as column_3 says that a flawed first row is still a row.
+        could_head = not (first or re.fullmatch(r"column\d+", target))
+        return 0 if could_head and _tops_numbers(rows) else fullest
     line, row = rows[place]
     # Between spaces, any sentence of the right length passes for a row of names.
     if spaced and _is_comment(row) and (plain := _plain_names(rows[place + 1 : first], width)):

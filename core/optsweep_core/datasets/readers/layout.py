@@ -58,7 +58,7 @@ def split_rows(
     """Each row that is not blank, between the lines on which it starts and ends."""
     separator, quote, escape = dialect
     if separator == " ":
-        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
+        lines = (" ".join(line.split()) + "\n" for line in lines)
     reader = csv.reader(
         lines,
         delimiter=separator,

@@ -18,6 +18,10 @@ OPTION_RULE = Rule(type="any", auto=True)
 FILTER_RULES = {name: rule.model_copy(update={"auto": True}) for name, rule in FACTORS.items()} | {
     "state": Rule(type="word", choices=tuple(RunState), description="The run's state"),
     "outcome": Rule(type="word", choices=tuple(Outcome), description="How a done run ended"),
+    "diverged": Rule(
+        type="bool", description="Whether a done run diverged, by the `rule` in force"
+    ),
+    "disputed": Rule(type="bool", description="Whether the two rules disagree on a done run"),
     "stop_reason": Rule(type="word", choices=tuple(StopReason), description="Why it stopped"),
     "phase": Rule(
         type="word", choices=tuple(Phase), description="A search's trials, or final runs"
@@ -25,7 +29,7 @@ FILTER_RULES = {name: rule.model_copy(update={"auto": True}) for name, rule in F
     "reused": Rule(type="bool", description="Whether its result came from another run"),
     "hardware": Rule(type="text", description="The label of the worker that ran it"),
 }
-MOST_VALUES, MOST_SWEEPS = 1000, 50
+MOST_VALUES, MOST_SWEEPS, MOST_OVERLAID = 1000, 50, 24
 # A comma inside brackets is part of an optimizer's or a model's label.
 SEPARATOR = re.compile(r",(?![^()]{0,1000}\))")
 
@@ -38,9 +42,18 @@ def is_option(name: str) -> bool:
 
 def sweep_ids(text: str) -> list[int]:
     """Read `1,2`."""
-    ids = dict.fromkeys(Rule(type="int", ge=1).parse(part, "sweep") for part in text.split(","))
-    if len(ids) > MOST_SWEEPS:
-        raise Invalid(f"a summary takes {MOST_SWEEPS} sweeps", field="sweep", fix="Give fewer")
+    return _ids(text, "sweep", MOST_SWEEPS, "a summary")
+
+
+def run_ids(text: str) -> list[int]:
+    return _ids(text, "run", MOST_OVERLAID, "an overlay")
+
+
+def _ids(text: str, field: str, most: int, taker: str) -> list[int]:
+    parts = re.split(r"[,\s]+", text.strip(", "))
+    ids = dict.fromkeys(Rule(type="int", ge=1).parse(part, field) for part in parts)
+    if len(ids) > most:
+        raise Invalid(f"{taker} takes {most} {field}s", field=field, fix="Give fewer")
     return cast("list[int]", list(ids))
 
 

@@ -152,6 +152,8 @@ PLUGIN_ROLES = {"optimizer": "plugin", "model": "model_plugin"}
 
 
 class RunDetail(Run):
+    account: str = ""
+    """What happened, by which rule, and what theory expected."""
     trace: Trace | None
     """While the run is unfinished, what it has saved so far."""
     not_saved: str | None = None

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from optsweep_core.domain.runs.records import RunState
 from optsweep_core.domain.values import Scalar
@@ -51,9 +51,21 @@ class Sweep(BaseModel):
         return self.finished_at is not None
 
 
+class SweepFilter(BaseModel):
+    """Which sweeps to list."""
+
+    name: str | None = Field(None, description="A part of the sweep's name, in any case")
+    owner: str | None = None
+    state: RunState | None = None
+    optimizer: str | None = Field(None, description="The name or label of one of its optimizers")
+    dataset: str | None = Field(None, description="The name or id of a data set that it uses")
+
+
 class SweepPage(BaseModel):
     items: list[Sweep]
     next: str | None
+    total: int = 0
+    """Of the sweeps that pass the filters, on all pages."""
 
 
 class PlanWarning(BaseModel):
@@ -133,6 +145,8 @@ class Worker(BaseModel):
     seen_at: datetime
     sweep_id: int | None
     run_id: int | None
+    owner: str | None = None
+    """Whose sweep it is working on."""
 
 
 class ProblemDocument(BaseModel):
@@ -146,3 +160,5 @@ class ProblemDocument(BaseModel):
     cause: str | None = None
     field: str | None = None
     fix: str | None = None
+    line: int | None = None
+    """The line of the spec that is at fault, from 1."""

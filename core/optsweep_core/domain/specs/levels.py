@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from typing import Any
 
 from optsweep_core.domain.errors import Invalid, nearest, shown
@@ -9,6 +10,7 @@ from optsweep_core.domain.values import AUTO, Rule, Scalar, rounded
 
 COUNT = Rule(type="int", ge=1)
 SCALE = Rule(type="word", choices=("linear", "log"))
+NUMBER = r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
 RANGE_KEYS = ("min", "max", "count", "scale")
 
 
@@ -99,10 +101,45 @@ def parse_levels(given: object, rule: Rule, field: str, continuous: bool = False
     parts = (
         _parse_range(item, rule, field, continuous and len(items) == 1)
         if isinstance(item, dict)
-        else rule.parse(item, field)
+        else _parse_value(item, rule, field)
         for item in items
     )
     return Levels(tuple(dict.fromkeys(parts)), rule.null_word)
+
+
+def list_meant(text: object) -> str | None:
+    """The fix for values between commas or spaces, with no brackets around them."""
+    parts = _parts(text) if isinstance(text, str) else []
+    return f"For several, write a list: [{', '.join(parts)}]" if 1 < len(parts) < 50 else None
+
+
+def _parts(text: str) -> list[str]:
+    return re.split(r"[\s,;]+", text.strip(" ,;"))
+
+
+def _parse_value(given: object, rule: Rule, field: str) -> Scalar:
+    try:
+        return rule.parse(given, field)
+    except Invalid as refusal:
+        text = str(given)[:300].strip()
+        if ends := re.fullmatch(rf"({NUMBER})\s*(?:[-–:]|\.\.+|to)\s*({NUMBER})", text):
+            rest = "" if rule.type == "int" else ", count: 5"
+            refusal.fix = f"For a range, write {{min: {ends[1]}, max: {ends[2]}{rest}}}"
+        elif isinstance(given, str) and (fix := list_meant(text)) and _are_valid(text, rule):
+            refusal.fix = fix
+            if re.fullmatch(r"\d+,\d+", text):
+                one = text.replace(",", "" if rule.type == "int" else ".")
+                refusal.fix = f"For one number, write {one}. {fix}"
+        raise
+
+
+def _are_valid(text: str, rule: Rule) -> bool:
+    """Whether each of the values in it is, so that `12 kg` is not taken for a list."""
+    try:
+        parse_levels(_parts(text), rule, "")
+    except Invalid:
+        return False
+    return True
 
 
 def _parse_range(given: dict[Any, Any], rule: Rule, field: str, continuous: bool) -> Range:
