@@ -69,7 +69,10 @@ def _entries(
     options = [
         {
             "if": {"properties": {"name": {"const": info.name}}, "required": ["name"]},
-            "then": {"properties": {key: levels(rule) for key, rule in info.options.items()}},
+            "then": {
+                "properties": {key: levels(rule) for key, rule in info.options.items()},
+                "propertyNames": {"enum": list(dict.fromkeys(["name", *own, *info.options]))},
+            },
         }
         for info in infos
         if info.options

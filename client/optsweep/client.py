@@ -187,10 +187,11 @@ class Client:
         return Figure(name, format, self.summary_file(sweep, name, format, **query))
 
     def overlay(
-        self, runs: Iterable[Run | int], /, *, format: FigureFormat = "png", **query: Any
+        self, runs: Iterable[Run | int] | pl.DataFrame, /, *, format: FigureFormat = "png", **query: Any
     ) -> Figure:
         """The curves of these runs, from any sweeps. Takes `metric`, `x` and a figure's options."""
-        ids = [run.id if isinstance(run, Run) else run for run in runs]
+        listed = runs["id"] if isinstance(runs, pl.DataFrame) else runs
+        ids = [run.id if isinstance(run, Run) else run for run in listed]
         reply = self._send(
             "GET", f"/v1/overlay.{_segment(format)}", params=_query(query | {"run": ids})
         )

@@ -15,7 +15,6 @@ NOT_COMPUTING = (
     "domain/text",
     "storage",
     "logs.py",
-    "machine.py",
     "settings.py",
 )
 

@@ -160,13 +160,14 @@ def test_users_text_is_escaped_in_latex():
 def test_every_table_compiles_in_latex(small_study, tmp_path):
     require(shutil.which("pdflatex"), "pdflatex is not installed")
     tables = [hostile_table(), *(render(summarize(name, small_study), "tex") for name in NAMES)]
-    head = rb"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
+    head = rb"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "all.tex").write_bytes(b"\n".join([head, *tables, rb"\end{document}"]))
 
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
 
     assert done.returncode == 0, done.stdout[-2000:]
+    assert "Overfull" not in done.stdout
 
 
 def test_no_parameter_could_be_taken_for_a_filter():

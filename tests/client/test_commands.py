@@ -1,3 +1,4 @@
+from pathlib import Path
 import csv
 import io
 import json
@@ -163,3 +164,17 @@ def test_a_narrow_terminal_breaks_no_word_or_number(remote, grid, monkeypatch, n
     narrow = re.sub(r"\x1b\[[\d;]*m", "", remote("summary", grid.id, name).out)
     assert max(map(len, narrow.splitlines())) <= 50
     assert set(narrow.replace("─", "").split()) == whole
+
+
+def test_runs_are_overlaid_and_sweeps_found_from_the_command_and_the_client(remote, client, grid):
+    runs = client.runs(grid, diverged=True, condition_number=10)
+    drawn = client.overlay(runs, format="svg", y_range=(1, 1e9), title=None)
+    ids = ",".join(str(run.id) for run in runs)
+    remote("overlay", ids, "y_range=1,1e9", "title=none", "--out", "curves.svg")
+    assert Path("curves.svg").read_bytes() == drawn.content
+    assert b"momentum" in drawn.content
+
+    assert f"{grid.id} " in remote("list", "--name", "GRID", "--optimizer", "momentum").out
+    assert "No sweep matches" in remote("list", "--name", "grid", "--state", "failed").err
+    assert remote("schema").json == client.spec_schema()
+    assert "Line 2, " in remote("plan", "-", stdin=b"optimizer: sgd\nseed: 0-2", status=2).err

@@ -23,14 +23,21 @@ QUIET = [
 
 
 @pytest.fixture(scope="module")
-def window(lab):
+def driver():
     """Playwright keeps an event loop running, which must not outlast the tests that use it."""
-    require(program := shutil.which("chromium"), "Chromium is not installed")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=25_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        context = browser.new_context(base_url=lab.url, viewport={"width": 1280, "height": 720})
-        context.set_default_timeout(60_000)
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def window(driver, lab):
+    require(program := shutil.which("chromium"), "Chromium is not installed")
+    with closing(driver.chromium.launch(executable_path=program, args=QUIET)) as browser:
+        context = browser.new_context(
+            base_url=lab.url, viewport={"width": 1280, "height": 720}, ignore_https_errors=True
+        )
+        context.set_default_timeout(25_000)
         # A window closes with its last tab, and opening another takes seconds.
         context.new_page()
         yield context
@@ -47,7 +54,7 @@ def errors():
 @pytest.fixture
 def page(window, errors):
     def on_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
+        if not request.url.startswith(("http://127.0.0.1:", "https://127.0.0.1:", "data:", "blob:")):
             errors.append(f"a request to {request.url}")
 
     window.clear_cookies()
@@ -56,6 +63,9 @@ def page(window, errors):
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", on_request)
         yield page
+        window.set_offline(False)
+        if page.url.startswith("http"):
+            page.evaluate("localStorage.clear()")
 
 
 @pytest.fixture(scope="session")

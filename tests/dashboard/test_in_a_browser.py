@@ -6,24 +6,11 @@ from urllib.parse import parse_qs, urlsplit
 from playwright.sync_api import expect
 
 from optsweep_core.storage import attempts
+from tests.dashboard.browsing import PHONE, SPEC, delete, figure, sign_in
 from tests.support import stored
 from tests.support.lab import SMALL
 
 HOSTILE = """<img src=x onerror=alert(1)>"'{{7*7}}&amp;"""
-SPEC = """name: journey
-n_samples: 200
-n_features: 5
-condition_number: [10, 1000]
-optimizer: [sgd, adam]
-lr: [0.001, 0.1]
-"""
-
-
-def figure(page, containing):
-    """Wait for the figure with this in its address, and see that the browser could draw it."""
-    image = page.locator(".figure img")
-    expect(image).to_have_attribute("src", re.compile(re.escape(containing)))
-    assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 100
 
 
 def press(page, name):
@@ -37,13 +24,6 @@ def press(page, name):
         if label == name:
             return page.keyboard.press("Space" if kind == "checkbox" else "Enter")
     raise AssertionError(f"the Tab key never reaches {name}")
-
-
-def sign_in(page, guarded, name, path):
-    page.goto(guarded.url + path)
-    page.get_by_label("Token").fill(guarded.secrets[name])
-    page.keyboard.press("Enter")
-    expect(page).to_have_url(guarded.url + path)
 
 
 def test_a_sweep_is_started_watched_regrouped_and_a_run_opened(page, lab):
@@ -111,8 +91,7 @@ def test_an_open_page_follows_a_sweep_to_its_end(page, guarded):
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("status")).to_have_text("cancelled")
     assert page.url.endswith("?by=seed")
-    page.get_by_role("button", name="Delete", exact=True).click()
-    page.get_by_role("button", name="Delete sweep").click()
+    delete(page, "sweep")
     expect(page).to_have_url(f"{guarded.url}/")
     expect(page.locator(f"#sweep-{sweep_id}")).to_have_count(0)
 
@@ -138,7 +117,7 @@ def test_a_signed_in_browser_uploads_and_downloads_with_no_token(page, guarded):
     sign_in(page, guarded, "other", f"/sweeps/{sweep_id}?seed=0&rule=threshold")
     assert downloaded("PDF") == f"sweep-{sweep_id}-divergence-rule=threshold-seed=0.pdf"
     page.get_by_role("link", name="Runs", exact=True).click()
-    assert downloaded("CSV") == f"sweep-{sweep_id}-runs-seed=0.csv"
+    assert downloaded("CSV") == f"sweep-{sweep_id}-runs-rule=threshold-seed=0.csv"
     page.locator("tbody a").first.click()
     figure(page, "/trace.svg")
     assert downloaded("JSON") == f"run-{claim.run_id}.json"
@@ -188,8 +167,7 @@ def test_an_upload_keeps_its_file_when_refused_and_hostile_names_stay_text(page,
         stays_text(HOSTILE)
 
     page.goto(report)
-    page.get_by_role("button", name="Delete", exact=True).click()
-    page.get_by_role("button", name="Delete data set").click()
+    delete(page, "data set")
     stays_text("cannot be deleted while")
     expect(page.get_by_role("alert").get_by_role("link")).to_contain_text(HOSTILE)
     assert "409" in errors.pop()
@@ -211,17 +189,18 @@ def test_the_keyboard_alone_filters_sorts_and_opens_a_run(page, lab, finished):
     expect(page.locator("[aria-sort=descending]")).to_have_text("Final loss")
     worst = lab.get(f"/v1{finished}/runs", optimizer="sgd", sort="-final_loss")["items"][0]
     press(page, str(worst["id"]))
-    expect(page).to_have_url(re.compile(f"/runs/{worst['id']}$"))
+    expect(page).to_have_url(re.compile(rf"/runs/{worst['id']}\?"))
 
 
 def test_no_page_is_wider_than_a_phone(page, lab):
     sweep_id = lab.run(SMALL | {"name": "w" * 200, "lr": [0.001, 0.01]})
     sweep, run = f"/sweeps/{sweep_id}", f"/runs/{lab.runs(sweep_id)[0]['id']}"
-    page.set_viewport_size({"width": 340, "height": 700})
-    lists = ("/", "/new", "/workers", "/datasets")
+    page.set_viewport_size(PHONE)
+    lists = ("/", "/new", "/workers", "/datasets", f"/overlay?run={run.rpartition('/')[2]}")
     for path in (*lists, f"{sweep}?summary=cost", f"{sweep}/runs", f"{sweep}/spec", run):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
+    assert "figure_width=column" in page.locator(".figure img").evaluate("image => image.currentSrc")
 
 
 def test_the_api_reference_runs_its_examples_as_they_stand(page):

@@ -24,7 +24,7 @@ def rows(page):
     body = page.partition("<tbody>")[2]
     return [
         [html.unescape(re.sub("<.*?>", " ", cell)).split() for cell in re.split("</t[dh]>", row)]
-        for row in re.findall("<tr>(.*?)</tr>", body, re.S)
+        for row in re.findall("<tr[^>]*>(.*?)</tr>", body, re.S)
     ]
 
 
@@ -76,7 +76,7 @@ def test_a_bad_filter_is_explained_beside_the_controls_and_kept(lab, finished, t
 
 
 def test_a_filter_on_something_not_varied_still_has_a_control(lab, finished):
-    assert '<input name="reused" value="false"' in read(lab, f"{finished}?reused=false")
+    assert 'name="reused" value="false" checked' in read(lab, f"{finished}?reused=false")
 
 
 def test_a_spec_runs_only_after_its_plan_was_shown_and_only_once(lab, finished):

@@ -62,7 +62,9 @@ def test_the_cookie_is_not_the_token_and_only_pages_take_it(guarded):
     assert is_signed_in(guarded, headers)
     assert guarded.http.get(f"/sweeps/{sweep}/runs.csv", headers=headers).is_success
     for path in ("/v1/sweeps", f"/v1/sweeps/{sweep}/runs.csv", "/metrics"):
-        assert guarded.http.get(path, headers=headers).status_code == 401
+        assert guarded.http.get(path, headers=headers | {"Accept": "*/*"}).status_code == 401
+    opened = guarded.http.get(f"/v1/sweeps/{sweep}/runs.csv", headers=headers)
+    assert opened.headers["location"] == f"/sign-in?next=%2Fsweeps%2F{sweep}%2Fruns.csv"
     assert not is_signed_in(guarded, {"Authorization": f"Bearer {secret}"})
     assert not is_signed_in(guarded, {"Cookie": f"{name}={token}; optsweep_token={token}"})
 

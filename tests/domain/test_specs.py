@@ -197,10 +197,10 @@ MERGES = "m0: &m0 {x: 1}\n" + "".join(
         (MERGES, "aliases"),
         ("lr: &a [*a]", "nested"),
         ("[" * 100_000, "nested"),
-        ("lr: " + "[" * 5000, "depth"),
+        ("lr: " + "[" * 5000 + "]" * 5000, "depth"),
         ("#" * 2**21, "limit"),
         ("lr: !!python/object/apply:os.getcwd []", "constructor"),
-        ("lr: [0.1\nsteps: 3", "line 2"),
+        ("lr: [0.1\nsteps: 3", "Line 1"),
         (b"name: caf\xe9", "UTF-8"),
         ("", "empty"),
     ],
@@ -252,3 +252,27 @@ def test_a_range_comes_back_as_it_was_written(written):
     clean = parse_spec(document).document
 
     assert clean["seed"] == clean["optimizer"][0]["steps"] == written
+
+
+@pytest.mark.parametrize(
+    ("typed", "line", "fix"),
+    [
+        ("  lr: 0.1", 5, "Remove the spaces before it"),
+        ("steps:50\nlr: 0.1", 5, "`steps: 50`"),
+        ("steps = 50", 5, "`steps: 50`"),
+        ("lr: [0.1, 0.2\nsteps: 3\nseed: 1", 5, "Add a ]"),
+        ("```", 5, "Markdown"),
+        ("lr: 0.1, 0.01", None, "[0.1, 0.01]"),
+        ("seed: 0-2", None, "{min: 0, max: 2}"),
+        ("lr: {min:0.001, max:1, count:3}", None, "min: 0.001"),
+        ("beta1: 0.8", None, "{name: adam, beta1: 0.8}"),
+    ],
+)
+def test_a_slip_of_the_hand_gets_its_fix(typed, line, fix):
+    refused = refusal(DATA + "optimizer: adam\n" + typed)
+    assert fix in str(refused)
+    assert line in (None, refused.line)
+
+
+def test_optimizers_between_commas_get_the_list_that_was_meant():
+    assert "[adam, momentum]" in str(refusal(DATA + "optimizer: adam, momentum"))

@@ -18,6 +18,8 @@ NARROWED_BY = {
     "diverged": {"diverged": "true"},
     "disputed": {"disputed": "true"},
     "converged": {"outcome": "converged"},
+    "predicted": {"predicted_stable": "true,false"},
+    "predicted_unstable": {"predicted_stable": "false"},
 }
 
 
@@ -37,7 +39,8 @@ def row_links(
 
     def address(sweep: Sweep, changes: Mapping[str, str]) -> str:
         is_final = sweep.search != GridSearch.name and not takes_trials and not query.get("phase")
-        return f"/sweeps/{sweep.id}/runs{query.set(**changes, **{'phase': 'final'} if is_final else {})}"
+        phase = {"phase": "final"} if is_final else {}
+        return f"/sweeps/{sweep.id}/runs{query.set(**changes, **phase)}"
 
     counts = {
         column["name"]: address(holders[0], _of_count(column["name"], row, asked))

@@ -46,7 +46,7 @@ def span(*places: np.ndarray, least: float = 1.0) -> tuple[float, float]:
 def log_axis(panel: Axes, side: Side, limits: tuple[float, float], most: int = 8) -> None:
     low, high = limits
     ticks: list[float]
-    if high - low < most / 4:
+    if high - low < most / 4 or math.floor(high) <= math.ceil(low):
         decades = range(math.floor(low), math.ceil(high))
         ticks = [power + math.log10(lead) for power in decades for lead in (1, 2, 5)]
         ticks = [tick for tick in ticks if low <= tick <= high]
@@ -104,18 +104,20 @@ def level_axis(panel: Axes, side: Side, labels: Sequence[str], rows: int = 12) -
         count = math.ceil(len(texts) / stride)
         return count <= max(rows if side == "y" else across / (width(stride) + 1.5), 1)
 
-    stride, slant = next(filter(fits, range(1, len(texts) + 1))), dict[str, Any]()
+    stride, font = next(filter(fits, range(1, len(texts) + 1))), dict[str, Any]()
     if stride > 1 and side == "x" and any(text[0].isalpha() for text in texts[:-1]):
         # A name cannot be told from its neighbours, as a number can.
         stride = math.ceil(2.5 * len(texts) / across)
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        font = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    elif stride > 1 and side == "y" and texts[0][0].isalpha():
+        stride, font = math.ceil(len(texts) / (1.6 * rows)), {"size": 5.5}
     elif stride > 1:
         # The shortest labels are the round numbers.
         stride = min(
             filter(fits, range(stride, stride * 3 // 2 + 1)), key=lambda s: max(width(s), 5)
         )
     ticks = list(range(0, len(texts), stride))
-    _scale(panel, side, ticks, texts[::stride], (-0.5, len(texts) - 0.5), **slant)
+    _scale(panel, side, ticks, texts[::stride], (-0.5, len(texts) - 0.5), **font)
     _axis(panel, side).set_gid(LEVELS)
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+lazy from matplotlib.axes import Axes
 
 from optsweep_core.analysis import paired
 from optsweep_core.analysis.catalog_order import in_catalog_order
@@ -167,9 +168,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], higher: bool | Non
         tallies.barh(place, -row["losses"], 0.5, color=FAINT, alpha=0.45)
     sizes = np.abs(table["difference"].drop_nulls().to_numpy())
     if (sizes := sizes[sizes > 0]).size and sizes.max() > 100 * sizes.min():
-        differences.set_xscale("symlog", linthresh=max(sizes.min(), sizes.max() / 1e6))
-        differences.xaxis.get_major_locator().set_params(numticks=5)  # type: ignore[call-arg]
-        differences.xaxis.set_major_formatter(lambda value, _: number_text(value))
+        _signed_log_axis(differences, max(sizes.min(), sizes.max() / 1e6))
     else:
         differences.locator_params(axis="x", nbins=4)
     better = "" if higher is None else f"\n({'right' if higher else 'left'} is better)"
@@ -184,6 +183,18 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], higher: bool | Non
         "Thick lines are 95% intervals, and thin ones are corrected for all comparisons. "
         "A point is hollow where no difference is shown."
     )
+
+
+def _signed_log_axis(panel: Axes, linear_below: float) -> None:
+    """It has zero, and on each side the furthest power of ten, if that lies clear of zero."""
+    panel.set_xscale("symlog", linthresh=linear_below)
+    low, high = panel.get_xlim()
+    place = panel.xaxis.get_transform().transform
+    clear = 0.2 * np.ptp(place([low, high]))
+    ends = [np.sign(end) * 10 ** np.floor(np.log10(abs(end))) for end in (low, high) if end]
+    ticks = [0, *(end for end in ends if abs(place([end])[0]) > clear)]
+    panel.set_xticks(ticks, map(number_text, ticks))
+    panel.minorticks_off()
 
 
 COMPARE = SummaryKind(

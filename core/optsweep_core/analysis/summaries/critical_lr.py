@@ -114,10 +114,10 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], x: str) -> None:
     by = sorted(by, key=lambda name: name != first)
     bottom, top = span(logs(table["critical_lr"]), logs(table["stability_limit"]))
     for series in arranged(canvas, table, by, "Critical rate"):
-        panel, rows, places, style, label, *_ = series
+        panel, rows, side_by_side, style, label, *_ = series
         critical, limit = logs(rows["critical_lr"]), logs(rows["stability_limit"])
         # Side by side, sloping lines would seem to lie in another order.
-        places = places.round()
+        places = side_by_side.round()
         edge, colour = rows["edge"].to_numpy(), style.colour
         (artist,) = panel.plot(places, critical, color=colour, marker=style.marker, lw=0.8, ms=4)
         panel.vlines(places, logs(rows["stable_lr"]), logs(rows["divergent_lr"]), colour, lw=0.7)
@@ -128,7 +128,7 @@ def _draw(canvas: Canvas, table: pl.DataFrame, by: list[str], x: str) -> None:
             panel.plot(places[ragged], critical[ragged], style.marker, color=colour, mfc="w", ms=4)
             canvas.explain("A point is hollow where a higher rate was stable again.")
         for beyond, mark, height in ((ABOVE, "^", in_strip(bottom, top)), (BELOW, "v", bottom)):
-            if (lost := places[edge == beyond]).size:
+            if (lost := side_by_side[edge == beyond]).size:
                 panel.plot(lost, np.full(lost.size, height), mark, color=colour, clip_on=False)
                 canvas.explain(
                     f"{'▲' if mark == '^' else '▼'} at the border: the edge is {beyond}."

@@ -77,7 +77,8 @@ def _axes(query: Query) -> tuple[str, str]:
     chosen = {side: query.parameters[side] for side in USUAL}
     if chosen["x"] == chosen["y"] != AUTO:
         raise Invalid("x and y name one factor", field="y", fix="Choose two different factors")
-    varied = [name for name in query.source.varied if name not in ("optimizer", "seed")]
+    # An optimizer's options are in its label, and so already have a panel for each value.
+    varied = [n for n in query.source.varied if n.partition(".")[0] not in ("optimizer", "seed")]
     for pool in (
         lambda side: [name for name in USUAL[side] if name in varied],
         lambda side: [name for name in varied if name not in (query.by or ())],

@@ -22,6 +22,7 @@ FILTER_RULES = {name: rule.model_copy(update={"auto": True}) for name, rule in F
         type="bool", description="Whether a done run diverged, by the `rule` in force"
     ),
     "disputed": Rule(type="bool", description="Whether the two rules disagree on a done run"),
+    "predicted_stable": Rule(type="bool", description="What theory expected, if anything"),
     "stop_reason": Rule(type="word", choices=tuple(StopReason), description="Why it stopped"),
     "phase": Rule(
         type="word", choices=tuple(Phase), description="A search's trials, or final runs"
