@@ -187,7 +187,12 @@ class Client:
         return Figure(name, format, self.summary_file(sweep, name, format, **query))
 
     def overlay(
-        self, runs: Iterable[Run | int] | pl.DataFrame, /, *, format: FigureFormat = "png", **query: Any
+        self,
+        runs: Iterable[Run | int] | pl.DataFrame,
+        /,
+        *,
+        format: FigureFormat = "png",
+        **query: Any,
     ) -> Figure:
         """The curves of these runs, from any sweeps. Takes `metric`, `x` and a figure's options."""
         listed = runs["id"] if isinstance(runs, pl.DataFrame) else runs

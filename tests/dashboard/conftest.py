@@ -54,7 +54,9 @@ def errors():
 @pytest.fixture
 def page(window, errors):
     def on_request(request):
-        if not request.url.startswith(("http://127.0.0.1:", "https://127.0.0.1:", "data:", "blob:")):
+        if not request.url.startswith(
+            ("http://127.0.0.1:", "https://127.0.0.1:", "data:", "blob:")
+        ):
             errors.append(f"a request to {request.url}")
 
     window.clear_cookies()

@@ -47,7 +47,9 @@ def test_the_main_paths_in_firefox(driver, lab, tmp_path):
     # This channel drives a stock Firefox, over WebDriver BiDi.
     with closing(driver.firefox.launch(channel="moz-firefox", executable_path=program)) as browser:
         # Firefox ESR cannot emulate these preferences.
-        media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+        media = dict.fromkeys(
+            ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+        )
         page, errors = browser.new_page(base_url=lab.url, **media), []
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: errors.append(error))

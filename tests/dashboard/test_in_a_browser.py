@@ -200,7 +200,9 @@ def test_no_page_is_wider_than_a_phone(page, lab):
     for path in (*lists, f"{sweep}?summary=cost", f"{sweep}/runs", f"{sweep}/spec", run):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
-    assert "figure_width=column" in page.locator(".figure img").evaluate("image => image.currentSrc")
+    assert "figure_width=column" in page.locator(".figure img").evaluate(
+        "image => image.currentSrc"
+    )
 
 
 def test_the_api_reference_runs_its_examples_as_they_stand(page):

@@ -46,6 +46,12 @@ def test_every_summary_of_the_api_has_a_page_with_its_rows_and_notes(lab, finish
         assert all(f'<select name="{name}"' in page for name in info["parameters"])
 
 
+def test_a_curves_axis_offers_all_work_and_names_its_default(lab, finished):
+    page = read(lab, f"{finished}?summary=convergence")
+    menu = re.search(r'<select name="x".*?</select>', page, re.S)[0]
+    assert re.findall(r'value="(\w*)"', menu) == ["", "steps", "seconds"]
+
+
 def test_the_table_and_the_downloads_answer_the_same_query_as_the_api(lab, finished):
     page = read(lab, f"{finished}?by=lr&by=&rule=threshold&optimizer=sgd&optimizer=adam&seed=")
     query = {"by": "lr", "rule": "threshold", "optimizer": "sgd,adam"}

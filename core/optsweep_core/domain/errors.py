@@ -48,7 +48,7 @@ class Unavailable(UserError):
     status = 503
 
 
-class DiskFull(UserError):
+class DiskFull(Unavailable):
     status = 507
 
 

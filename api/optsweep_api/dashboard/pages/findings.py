@@ -20,6 +20,7 @@ from optsweep_api.routes.sweeps import Stored, several
 from optsweep_api.services import Services
 from optsweep_core.analysis import registry
 from optsweep_core.analysis.figures.options import FIGURE_OPTIONS
+from optsweep_core.analysis.trace_columns import WORK
 from optsweep_core.analysis.tuning import BEST
 from optsweep_core.domain.errors import Invalid, NotFound, nearest, shown
 from optsweep_core.domain.runs.rules import RULES
@@ -157,5 +158,7 @@ def _cut(content: bytes, sweeps: list[Sweep], query: PageQuery) -> dict[str, Any
 
 def _offered(choices: list[str], varied: list[str]) -> list[str]:
     """Of factors, only those that the sweep varies are worth a choice."""
+    if choices == list(WORK):  # Steps and passes are factors too, but here they are axes.
+        return choices
     options = [name for name in varied if name not in FACTORS and "optimizer" in choices]
     return [c for c in choices if c not in FACTORS or c in varied] + options

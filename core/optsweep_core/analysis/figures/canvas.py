@@ -21,7 +21,6 @@ from optsweep_core.domain.values import Scalar
 NARROW = 5.0
 MOST_PANELS = 24
 MOST_SERIES = 24
-LONGEST_LABEL = 70
 # More marks than this are drawn as pixels, even in a vector format.
 MOST_VECTOR_MARKS = 2000
 

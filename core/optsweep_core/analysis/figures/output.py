@@ -13,10 +13,10 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from optsweep_core.analysis.figures.axes import adjust_axes
-from optsweep_core.analysis.figures.canvas import LONGEST_LABEL, Canvas, Crowded, Palette
+from optsweep_core.analysis.figures.canvas import Canvas, Crowded, Palette
 from optsweep_core.analysis.figures.options import FigureOptions
 from optsweep_core.analysis.figures.styles import FAINT, INK, RULE
-from optsweep_core.domain.text.labels import shortened
+from optsweep_core.domain.text.labels import folded, shortened
 
 DPI = 200
 STYLE: dict[Any, Any] = {
@@ -114,15 +114,16 @@ def _drawing() -> Iterator[Figure]:
 def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> None:
     """Grow the figure by a title and legend above its panels, and small print below them."""
     figure, width, fit = canvas.figure, canvas.width, canvas.characters
-    labels = [shortened(label, min(LONGEST_LABEL, fit(104))) for label in canvas.legend]
+    labels = [folded(label, fit(104)) for label in canvas.legend]
     legend_rows = _legend_rows(labels, fit(112))
+    further_lines = sum(label.count("\n") for label in labels)
     title_lines = textwrap.wrap(shortened(title, 80), fit(80))
     alert_lines = textwrap.wrap(" ".join(alerts), fit(100))
     note_lines = textwrap.wrap(" ".join(notes), fit(140))
 
     title_height = MARGIN + TITLE_HEIGHT * len(title_lines)
     heading = title_height + LEGEND_ROW_HEIGHT * len(alert_lines)
-    above = heading + LEGEND_ROW_HEIGHT * legend_rows
+    above = heading + LEGEND_ROW_HEIGHT * legend_rows + NOTE_HEIGHT * further_lines
     below = NOTE_HEIGHT * len(note_lines) + MARGIN
     panels = figure.get_figheight()
     height = above + panels + below
@@ -148,7 +149,7 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
     if figure.axes:
         # Laid out once here. As the figure's engine, it would cost a second drawing.
         figure.tight_layout(
-            pad=0.7, w_pad=1.3, rect=(0, below / height, 1, (below + panels) / height)
+            pad=0.7, w_pad=1.3, h_pad=1.2, rect=(0, below / height, 1, (below + panels) / height)
         )
         figure.set_layout_engine(None)
 
