@@ -1,9 +1,13 @@
 """Throwaway servers for benchmarks, in both of the ways to run."""
 
+import multiprocessing
+import os
 import tempfile
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from benchmarks.report import timed
+from optsweep_worker.slots.environment import ONE_THREAD
 from tests.support.lab import Lab
 from tests.support.programs import Postgres, Redis
 
@@ -34,3 +38,17 @@ def finish(lab, spec):
     sweep = lab.wait(lab.submit(spec | {"reuse": False}), 3000)
     assert sweep["state"] == "done", sweep
     return sweep["id"]
+
+
+def side_by_side(work, count, *arguments):
+    """The seconds between the two waits on a barrier, which `work` gets as its last argument."""
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(count + 1, timeout=900)
+    os.environ.update(ONE_THREAD)
+    for _ in range(count):
+        context.Process(target=work, args=(*arguments, barrier)).start()
+    barrier.wait()
+    seconds, _ = timed(barrier.wait)
+    for process in context.active_children():
+        process.join()
+    return seconds

@@ -3,9 +3,6 @@
 Optuna gets data drawn beforehand and a bare NumPy loop, and keeps its trials in a journal file.
 """
 
-import multiprocessing
-import os
-import time
 import warnings
 
 import numpy as np
@@ -13,12 +10,11 @@ import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from benchmarks.labs import embedded, finish, scratch
+from benchmarks.labs import embedded, finish, scratch, side_by_side
 from benchmarks.report import speedup, timed
 from optsweep_core.planning.replay import problem_rows
 from optsweep_core.planning.spec import parse_spec
 from optsweep_core.search.tune import FIRST_TUNING_SEED
-from optsweep_worker.slots.environment import ONE_THREAD
 
 PROBLEM = {"n_samples": 1000, "n_features": 10, "condition_number": 10}
 SPACE = {
@@ -69,20 +65,8 @@ def optuna_process(place, sampler, trials, barrier):
 
 
 def with_optuna(sampler, trials):
-    context = multiprocessing.get_context("spawn")
-    barrier = context.Barrier(PROCESSES + 1, timeout=900)
-    os.environ.update(ONE_THREAD)
     with scratch() as folder:
-        given = str(folder / "journal"), sampler, trials, barrier
-        for _ in range(PROCESSES):
-            context.Process(target=optuna_process, args=given).start()
-        barrier.wait()
-        began = time.perf_counter()
-        barrier.wait()
-        seconds = time.perf_counter() - began
-        for process in context.active_children():
-            process.join()
-    return seconds
+        return side_by_side(optuna_process, PROCESSES, str(folder / "journal"), sampler, trials)
 
 
 def compare(lab, sampler, trials):

@@ -4,20 +4,15 @@ Optuna gets every advantage: data drawn beforehand, a bare NumPy loop for an obj
 random sampler, and each trace stored in one write.
 """
 
-import multiprocessing
-import os
-import time
-
 import numpy as np
 import optuna
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from benchmarks.labs import brokered, embedded, finish, scratch
+from benchmarks.labs import brokered, embedded, finish, scratch, side_by_side
 from benchmarks.report import speedup, timed
 from optsweep_core.planning.replay import problem_rows
 from optsweep_core.planning.spec import parse_spec
-from optsweep_worker.slots.environment import ONE_THREAD
 
 SPEC = {
     "n_samples": 1000,
@@ -63,17 +58,7 @@ def optuna_process(place, barrier):
 
 def with_optuna(place):
     study = open_study(place)
-    context = multiprocessing.get_context("spawn")
-    barrier = context.Barrier(PROCESSES + 1, timeout=900)
-    os.environ.update(ONE_THREAD)
-    for _ in range(PROCESSES):
-        context.Process(target=optuna_process, args=(place, barrier)).start()
-    barrier.wait()
-    began = time.perf_counter()
-    barrier.wait()
-    seconds = time.perf_counter() - began
-    for process in context.active_children():
-        process.join()
+    seconds = side_by_side(optuna_process, PROCESSES, place)
     return seconds, [trial.value for trial in study.get_trials(deepcopy=False)]
 
 

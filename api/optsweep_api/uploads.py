@@ -30,7 +30,7 @@ from optsweep_core.domain.service.datasets import (
 from optsweep_core.domain.service.users import User
 from optsweep_core.domain.values import AUTO
 from optsweep_core.storage import datasets
-lazy from optsweep_core.datasets.readers import Table, preview, read_table
+lazy from optsweep_core.datasets.tables import Table, preview, read_table
 
 log = structlog.get_logger()
 

@@ -11,6 +11,7 @@ NOT_COMPUTING = (
     "analysis",
     "bundles",
     "datasets/readers",
+    "datasets/tables",
     "domain/presets",
     "domain/text",
     "storage",

@@ -3,7 +3,8 @@ from tempfile import TemporaryFile
 
 import pytest
 
-from optsweep_core.datasets.readers import read_table, text
+from optsweep_core.datasets.readers import text
+from optsweep_core.datasets.tables import read_table
 from optsweep_core.domain.errors import UserError
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import UploadOptions

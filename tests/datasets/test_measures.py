@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from optsweep_core.datasets.conditioning import measure
-from optsweep_core.datasets.readers import measures
+from optsweep_core.datasets.tables import measures
 
 
 def saved(table):

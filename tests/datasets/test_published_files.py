@@ -12,7 +12,7 @@ import xlsxwriter
 from scipy import sparse
 from scipy.io import arff, savemat
 
-from optsweep_core.datasets.readers import preview
+from optsweep_core.datasets.tables import preview
 from optsweep_core.domain.errors import UserError
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import UploadOptions

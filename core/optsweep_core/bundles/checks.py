@@ -11,9 +11,9 @@ import numpy as np
 
 from optsweep_core.bundles.archive import Archive, damaged
 from optsweep_core.bundles.contents import SPARSE_PARTS, BundledDataset, BundledRun, table_file
-from optsweep_core.datasets.readers import Table
 from optsweep_core.datasets.readers.sheets import LARGEST_VALUE, check_dense, check_features
 from optsweep_core.datasets.sparse import from_stored, stored_words
+from optsweep_core.datasets.tables import Table
 from optsweep_core.domain.components import described
 from optsweep_core.domain.errors import Invalid, TooLarge, shown
 from optsweep_core.domain.limits import UNLIMITED, Limits

@@ -1,1 +1,1 @@
-"""Synthetic and uploaded data, and the readers of data files."""
+"""Synthetic and uploaded data, and the way from a user's file to a table."""

@@ -68,10 +68,8 @@ def stacked_pass(
     """For each row of weights, add to its row of gradients, and return the losses."""
     (runs, width), flat, pair = weights.shape, x.reshape(-1), 2 * lanes_of(weights)
     padded = -(-runs // pair) * pair
-    columns, partial = (
-        np.zeros((width, padded), x.dtype),
-        np.zeros((width + LINES, padded), x.dtype),
-    )
+    columns = np.zeros((width, padded), x.dtype)
+    partial = np.zeros((width + LINES, padded), x.dtype)
     for run in range(runs):
         for j in range(width):
             columns[j, run] = weights[run, j]

@@ -70,10 +70,8 @@ def open_instance(
     table: StoredTable | None = None,
     device: Device = CPU,
 ) -> Instance:
-    model, seed = (
-        kind.with_options(factors.model_options),
-        factors.seed if kind.random_start else None,
-    )
+    model = kind.with_options(factors.model_options)
+    seed = factors.seed if kind.random_start else None
     if not kind.runs_users_code:
         options = picked(
             ProblemOptions, factors, seed=seed, device=device, batch_size=None, split=None

@@ -60,10 +60,8 @@ class Round:
         return numbers
 
     def _need(self, grid: Grid, shape: DataShape, model: ModelChoice, method: Method) -> Lane:
-        dataset, info = (
-            self._datasets.get(shape.dataset or ""),
-            grid.optimizers[method.optimizer_name],
-        )
+        dataset = self._datasets.get(shape.dataset or "")
+        info = grid.optimizers[method.optimizer_name]
         model_info = grid.model_infos[model.model_name]
         table = (
             None

@@ -98,10 +98,8 @@ def estimate_bytes(
     )
     intercept = shape.dataset is not None if shape.intercept is None else shape.intercept
     size = Size(n, d, classes or 2, intercept)
-    item, batch_rows = (
-        4 if shape.dtype == "float32" else DOUBLE,
-        optimizer.batch_rows(batch_size, n),
-    )
+    item = 4 if shape.dtype == "float32" else DOUBLE
+    batch_rows = optimizer.batch_rows(batch_size, n)
     run = RunSize(steps, n, model.parameter_count(size), model.kernel is not None)
 
     total = SLACK + BYTES_PER_STEP * steps

@@ -45,10 +45,8 @@ def build(
     has_batch_norm: bool,
 ) -> list[Any]:
     """`arguments` are those that the run's options set."""
-    arguments, named = (
-        dict(arguments),
-        list(zip((t.name for t in tensors), parameters, strict=True)),
-    )
+    arguments = dict(arguments)
+    named = list(zip((t.name for t in tensors), parameters, strict=True))
     if wants.rate or wants.base_is_class:
         arguments[wants.rate or "lr"] = rate
     if wants.model:

@@ -31,7 +31,8 @@ from optsweep_core.plugins.local_imports import SourceOnlyLoader, import_local_m
 from optsweep_core.plugins.optimizer import PluginOptimizer
 from optsweep_core.plugins.sources import fingerprint
 
-OPTIMIZER_GROUP, MODEL_GROUP = ENTRY_POINTS = "optsweep.optimizers", "optsweep.models"
+MODEL_GROUP = "optsweep.models"
+ENTRY_POINTS = ("optsweep.optimizers", MODEL_GROUP)
 
 log = structlog.get_logger()
 

@@ -67,11 +67,9 @@ def _by_newton(problem: LinearProblem, oracle: Oracle) -> Optimum | None:
         if -(gradient @ direction) > NEWTON_GAIN * loss:
             found = LineSearch(oracle, weights, (loss, gradient), direction).backtrack(1.0)
             if found.loss < loss:
-                weights, loss, gradient = (
-                    weights + found.step * direction,
-                    found.loss,
-                    found.gradient,
-                )
+                weights = weights + found.step * direction
+                loss = found.loss
+                gradient = found.gradient
                 continue
         if max(np.abs(part).max() for part in _margins(problem, direction)) > RUNAWAY:
             return None

@@ -133,10 +133,8 @@ class Tune(Search):
             dimension, value = Dimension(levels), setting[name]
             if not dimension.is_ordered or value is None:
                 continue
-            place, near = (
-                dimension.place_of(value),
-                1 / dimension.count if dimension.count else reach,
-            )
+            place = dimension.place_of(value)
+            near = 1 / dimension.count if dimension.count else reach
             # Nothing lies below an amount of zero, or a count of one.
             is_floor = dimension.values[0] == 0 or (dimension.values[0], type(value)) == (1, int)
             if place > 1 - near or (place < near and not is_floor):

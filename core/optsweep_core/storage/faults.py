@@ -15,6 +15,7 @@ DAMAGED = "The database is damaged", "Restore a backup, or move it aside to star
 READ_ONLY = "The database is read-only", "Let this user write to it and to its folder"
 NOT_WRITTEN = "The database cannot be written", "Check its disk, and this user's quota"
 NOT_OPENED = "The database cannot be opened", "Check that this user can write to its folder"
+NOT_REACHED = "The database cannot be reached", "Try again shortly"
 # By the beginning of SQLite's name for an error, or of PostgreSQL's code.
 CAUSES = {
     "SQLITE_FULL": FULL,
@@ -41,10 +42,7 @@ def lasting_cause(error: BaseException) -> tuple[str, str] | None:
 
 
 def explained(error: BaseException) -> UserError:
-    cause, fix = found = lasting_cause(error) or (
-        "The database cannot be reached",
-        "Try again shortly",
-    )
+    cause, fix = found = lasting_cause(error) or NOT_REACHED
     return (DiskFull if found == FULL else Unavailable)(cause, fix=fix)
 
 

@@ -33,10 +33,8 @@ def ended_runs(connection: Connection, sweep_id: int, threshold: float | None) -
     options_in, found = cache(json.loads), []
     for state, outcome, metrics, *rest in connection.execute(query):
         scores = dict(zip(SCORES, rest, strict=False)) | json.loads(metrics or "{}")
-        mark, (*method, options) = (
-            rest[len(SCORES) : -len(Method._fields)],
-            rest[-len(Method._fields) :],
-        )
+        mark = rest[len(SCORES) : -len(Method._fields)]
+        (*method, options) = rest[-len(Method._fields) :]
         loss = scores["final_loss"]
         diverged = (loss is None or loss > threshold) if threshold else outcome == Outcome.DIVERGED
         tried = Method._make((*method, options_in(options)))

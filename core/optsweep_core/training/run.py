@@ -49,7 +49,7 @@ class LiveRun:
 
     def __init__(self, given: RunInput, kind: OptimizerClass, instance: Instance) -> None:
         began = time.monotonic()
-        self._given, self._instance, self.device = given, instance, instance.options.device
+        self._given, self.device = given, instance.options.device
         settings, self._rate, self._fields = resolve(given.factors, kind, instance)
         oracle = open_oracle(kind, instance, reduced=self._fields["effective_engine"] == "reduced")
         self.optimizer = optimizer = kind(oracle, settings)
@@ -209,10 +209,8 @@ def resolve(
 
     fields: dict[str, Any] = {"row_smoothness": row_smoothness, "effective_batch_size": size}
     if measured := curvature or instance.data_curvature:
-        fields["measured_condition_number"], fields["rank"] = (
-            measured.condition_number,
-            measured.rank,
-        )
+        fields["measured_condition_number"] = measured.condition_number
+        fields["rank"] = measured.rank
     if curvature is not None:
         largest, smallest = curvature.smoothness, curvature.strong_convexity
         is_exact = instance.model.quadratic and curvature.rank is not None

@@ -109,8 +109,6 @@ def _run_once(
     if sparse:
         rows = problem_rows(factors)
         matrix = csr_array(np.column_stack([rows["X"], rows["y"]]).astype(np.float64))
-        factors, table = (
-            factors.model_copy(update={"dataset": "tiny"}),
-            StoredTable("", matrix.copy),
-        )
+        factors = factors.model_copy(update={"dataset": "tiny"})
+        table = StoredTable("", matrix.copy)
     run(RunInput(factors), kind, open_instance(model, factors, Cache(), table, device))

@@ -19,11 +19,8 @@ router = APIRouter()
 
 @router.get("/overlay")
 def overlay_page(request: Request, services: Shared) -> Response:
-    view, runs, problem = (
-        PageQuery.of(request).only("run", "metric", "x", *FIGURE_OPTIONS),
-        [],
-        None,
-    )
+    view = PageQuery.of(request).only("run", "metric", "x", *FIGURE_OPTIONS)
+    runs, problem = [], None
     try:
         if given := view.values("run"):
             view = view.set(run=",".join(given))

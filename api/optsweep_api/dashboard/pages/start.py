@@ -36,10 +36,8 @@ async def new(
     dataset: str | None = None,
 ) -> Response:
     if sweep:
-        text, preset = (
-            spec_text((await to_thread.run_sync(sweeps.get, services.db, sweep)).spec),
-            "",
-        )
+        original = await to_thread.run_sync(sweeps.get, services.db, sweep)
+        text, preset = spec_text(original.spec), ""
     elif dataset:
         found = await to_thread.run_sync(datasets.get, services.db, dataset)
         model = FIRST_CLASSIFIER if found.looks_like_classes else {}

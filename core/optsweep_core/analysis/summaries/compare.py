@@ -35,10 +35,8 @@ def _find(query: Query) -> Finding:
     if tests.is_empty():
         raise Unanswerable(f"No rival ran on a problem and a seed that {baseline} ran on.")
 
-    by, words = (
-        ["optimizer", *problem],
-        ("lower", "higher") if higher is None else ("better", "worse"),
-    )
+    by = ["optimizer", *problem]
+    words = ("lower", "higher") if higher is None else ("better", "worse")
     tests = tests.with_columns(p_adjusted=paired.holm(tests["p_value"]))
     tests = tests.with_columns(p_after_choice=paired.after_choice(pl.col("p_adjusted")))
     tests = tests.with_columns(shown=paired.shown_lead(pl.col("p_after_choice")))

@@ -34,10 +34,8 @@ def _find(query: Query) -> Finding:
     # Problems that differ in x alone form a line with an intercept of its own. So a problem
     # that was never solved takes nothing from the others' slope by being dear throughout.
     line = [*by, *(name for name in problem if name != x)]
-    log_x, log_cost = (
-        pl.when(COST > 0).then(pl.col(x).log10()),
-        pl.when(COST > 0).then(COST.log10()),
-    )
+    log_x = pl.when(COST > 0).then(pl.col(x).log10())
+    log_cost = pl.when(COST > 0).then(COST.log10())
     costs = costs.with_columns(
         log_cost=log_cost,
         across=log_x - within(log_x.mean(), line),

@@ -168,10 +168,8 @@ class Combined:
     def _results(self, runs: pl.DataFrame) -> pl.DataFrame:
         """Each sweep is the origin of a label under which one run has two results."""
         loss = pl.col("final_loss")
-        first, scale = (
-            loss.first().over(IDENTITY),
-            pl.max_horizontal(pl.col("initial_loss").abs(), loss.abs()),
-        )
+        first = loss.first().over(IDENTITY)
+        scale = pl.max_horizontal(pl.col("initial_loss").abs(), loss.abs())
         close = (loss - first).abs() <= scale * pl.col("dtype").replace_strict(AGREEMENT)
         differing = runs.filter(~close.fill_null(loss.is_null() & first.is_null()))["optimizer"]
         labels = runs.select(SWEEP, "optimizer").unique()

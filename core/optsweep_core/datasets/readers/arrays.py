@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from optsweep_core.datasets.readers.columns import folded
 from optsweep_core.datasets.readers.sheets import (
     Block,
     Sheet,
@@ -19,6 +18,7 @@ from optsweep_core.datasets.readers.sheets import (
     refusing_damage,
 )
 from optsweep_core.datasets.readers.sparse_sheet import SparseSheet, check_sparse_shape
+from optsweep_core.datasets.readers.words import folded
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.limits import Limits
 

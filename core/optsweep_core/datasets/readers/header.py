@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 
-from optsweep_core.datasets.readers.columns import folded
-from optsweep_core.datasets.readers.spelling import GAPS, GAPS_AMONG_NUMBERS
+from optsweep_core.datasets.readers.words import GAPS, GAPS_AMONG_NUMBERS, folded
 from optsweep_core.domain.errors import Invalid
 
 NUMERAL = re.compile(r"[-+−]?[.,]?\d[\d.,．\s]*([eE][-+]?\d+)?")

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import clevercsv
 
-from optsweep_core.datasets.readers.columns import folded
 from optsweep_core.datasets.readers.header import (
     Row,
     cell_of,
@@ -23,6 +22,7 @@ from optsweep_core.datasets.readers.header import (
 )
 from optsweep_core.datasets.readers.sheets import numbered
 from optsweep_core.datasets.readers.text import LONGEST_LINE, Lines
+from optsweep_core.datasets.readers.words import folded
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.service.datasets import Separator, UploadOptions
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from scipy import sparse
 
-from optsweep_core.datasets.readers.columns import folded
 from optsweep_core.datasets.readers.sheets import (
     Block,
     Indices,
@@ -15,6 +14,7 @@ from optsweep_core.datasets.readers.sheets import (
     check_width,
     numbered,
 )
+from optsweep_core.datasets.readers.words import folded
 from optsweep_core.datasets.sparse import Matrix
 from optsweep_core.domain.errors import Invalid, TooLarge
 from optsweep_core.domain.limits import Limits, size_text
@@ -73,11 +73,8 @@ class SparseSheet:
 
 
 def check_entries(count: int, limits: Limits) -> None:
-    most, size = (
-        min(limits.max_dense_bytes, BYTES_PER_ENTRY * MOST_ENTRIES),
-        BYTES_PER_ENTRY * count,
-    )
-    if size > most:
+    most = min(limits.max_dense_bytes, BYTES_PER_ENTRY * MOST_ENTRIES)
+    if (size := BYTES_PER_ENTRY * count) > most:
         cause = f"{count:,} entries take {size_text(size)}, over the limit of {size_text(most)}"
         raise TooLarge(cause, fix="Upload fewer rows")
 

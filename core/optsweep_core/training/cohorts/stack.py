@@ -62,10 +62,8 @@ class Stack:
         """Fields of the result of the run at this place among the active ones."""
         evaluations, held = self.oracle.evaluations, self._held_bytes
         if self._going:
-            evaluations, held = (
-                self._going[row].optimizer.oracle.evaluations,
-                self._going[row].state.held_bytes(),
-            )
+            evaluations = self._going[row].optimizer.oracle.evaluations
+            held = self._going[row].state.held_bytes()
         return {"gradient_evaluations": evaluations, "state_bytes": held}
 
     @cached_property

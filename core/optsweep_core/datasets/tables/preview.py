@@ -7,12 +7,13 @@ from typing import IO
 
 import numpy as np
 
-from optsweep_core.datasets.readers.columns import choose_for_preview, label
-from optsweep_core.datasets.readers.draft import Draft, draft_of
-from optsweep_core.datasets.readers.flaws import stray_word, uselessness
 from optsweep_core.datasets.readers.formats import open_sheet
 from optsweep_core.datasets.readers.sheets import Block, scratch_files
 from optsweep_core.datasets.readers.sparse_sheet import SparseSheet
+from optsweep_core.datasets.readers.words import label
+from optsweep_core.datasets.tables.columns import choose_for_preview
+from optsweep_core.datasets.tables.draft import Draft, draft_of
+from optsweep_core.datasets.tables.flaws import stray_word, uselessness
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import ColumnPreview, Preview, UploadOptions

@@ -10,11 +10,7 @@ import numpy as np
 
 from optsweep_core.datasets.conditioning import Measured, measure_sparse
 from optsweep_core.datasets.labels import count_classes
-from optsweep_core.datasets.readers.assemble import assemble
-from optsweep_core.datasets.readers.columns import choose, label
-from optsweep_core.datasets.readers.draft import draft_of
 from optsweep_core.datasets.readers.formats import open_sheet
-from optsweep_core.datasets.readers.measures import map_table, measure_table
 from optsweep_core.datasets.readers.sheets import (
     LARGEST_VALUE,
     Floats,
@@ -24,7 +20,12 @@ from optsweep_core.datasets.readers.sheets import (
     scratch_files,
 )
 from optsweep_core.datasets.readers.sparse_sheet import SparseSheet, check_entries
+from optsweep_core.datasets.readers.words import label
 from optsweep_core.datasets.sparse import Matrix, from_stored, write_stored
+from optsweep_core.datasets.tables.assemble import assemble
+from optsweep_core.datasets.tables.columns import choose
+from optsweep_core.datasets.tables.draft import draft_of
+from optsweep_core.datasets.tables.measures import map_table, measure_table
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import ColumnReport, FileFormat, Report, UploadOptions

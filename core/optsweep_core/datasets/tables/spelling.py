@@ -7,11 +7,6 @@ from optsweep_core.datasets.readers.sheets import Floats, Indices
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.service.datasets import DecimalMark
 
-SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!")
-GAPS = ("", "na", "n/a", "<na>", "nan", "null", "\\n", "?", *SPREADSHEET_ERRORS)
-# Among words, each of these may be a category.
-GAPS_AMONG_NUMBERS = ("none", "-", "--", "–", "—", ".")
-
 PLAIN = r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 GROUPED = r"[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"
 NUMBER = rf"^[-+]?({PLAIN}|{GROUPED})$"

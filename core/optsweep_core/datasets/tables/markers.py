@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.datasets.readers.sheets import Floats
-from optsweep_core.datasets.readers.spelling import GAPS, GAPS_AMONG_NUMBERS
+from optsweep_core.datasets.readers.words import GAPS, GAPS_AMONG_NUMBERS
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.service.datasets import DecimalMark
 

@@ -1,15 +1,14 @@
 """Finds the columns that the user means, however their names were typed."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from optsweep_core.datasets.readers.sheets import Sheet
+from optsweep_core.datasets.readers.words import folded, label
 from optsweep_core.domain.errors import Invalid, nearest, shown
 from optsweep_core.domain.service.datasets import UploadOptions
 
-LONGEST_NAME = 200
 # What pandas and R call the column of row labels that they write.
 ROW_LABELS = re.compile(r"|row[._]?names|Unnamed: 0|__index_level_\d+__")
 
@@ -27,16 +26,6 @@ class Choice:
     left_out: dict[int, str]
     """The other columns of the file, each with the reason."""
     unit: str
-
-
-def folded(name: str) -> str:
-    """Equal for names that differ only in case, spaces, underscores or the form of a letter."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
-
-
-def label(text: str) -> str:
-    """A name on one line, and of a length that a report can hold."""
-    return unicodedata.normalize("NFC", " ".join(text.replace("\0", " ").split()))[:LONGEST_NAME]
 
 
 def choose(sheet: Sheet, options: UploadOptions) -> Choice:

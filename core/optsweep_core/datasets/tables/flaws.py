@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from optsweep_core.datasets.readers.draft import MOST_CATEGORIES, Draft
-from optsweep_core.datasets.readers.spelling import GAPS_AMONG_NUMBERS, NUMBER_LIKE
+from optsweep_core.datasets.readers.words import GAPS_AMONG_NUMBERS
+from optsweep_core.datasets.tables.draft import MOST_CATEGORIES, Draft
+from optsweep_core.datasets.tables.spelling import NUMBER_LIKE
 from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.limits import Limits
 

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from optsweep_core.datasets.readers.columns import Choice
-from optsweep_core.datasets.readers.markers import Markers
 from optsweep_core.datasets.readers.sheets import (
     LARGEST_VALUE,
     Block,
@@ -18,13 +16,10 @@ from optsweep_core.datasets.readers.sheets import (
     Sheet,
     check_dense,
 )
-from optsweep_core.datasets.readers.spelling import (
-    GAPS_AMONG_NUMBERS,
-    NUMBER_LIKE,
-    DecimalCommaFound,
-    Spelling,
-    tidy,
-)
+from optsweep_core.datasets.readers.words import GAPS_AMONG_NUMBERS
+from optsweep_core.datasets.tables.columns import Choice
+from optsweep_core.datasets.tables.markers import Markers
+from optsweep_core.datasets.tables.spelling import NUMBER_LIKE, DecimalCommaFound, Spelling, tidy
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import LISTED_ROWS, RowReport, UploadOptions
@@ -49,11 +44,9 @@ class Draft:
         """Each text column's different values, with their codes. Very many are not all there."""
         self.first_words: dict[int, tuple[int, str]] = {}
         """The line and the text of each column's first cell that is neither a number nor a gap."""
-        self._most_categories, self._has_numbers = (
-            limits.max_features + 2,
-            np.zeros(len(choice.indices), bool),
-        )
-        lines, width, sheet.numeric = [], len(choice.indices), set()
+        self._most_categories = limits.max_features + 2
+        self._has_numbers = np.zeros(width := len(choice.indices), bool)
+        lines, sheet.numeric = [], set()
         for block in sheet.blocks(choice.indices):
             self.n_passed_over += len(block.passed_over)
             listed = block.passed_over[: LISTED_ROWS - len(self.passed_over)]

@@ -5,11 +5,11 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from optsweep_core.datasets.readers import categories
-from optsweep_core.datasets.readers.columns import label
-from optsweep_core.datasets.readers.draft import MOST_CATEGORIES, Draft
-from optsweep_core.datasets.readers.flaws import stray_word, uselessness
 from optsweep_core.datasets.readers.sheets import Scratch, block_rows, check_dense, check_features
+from optsweep_core.datasets.readers.words import label
+from optsweep_core.datasets.tables import categories
+from optsweep_core.datasets.tables.draft import MOST_CATEGORIES, Draft
+from optsweep_core.datasets.tables.flaws import stray_word, uselessness
 from optsweep_core.domain.errors import Invalid, shown
 from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import LISTED_ROWS, ColumnReport, RowReport
@@ -28,10 +28,8 @@ class Assembled(NamedTuple):
 
 def assemble(draft: Draft, limits: Limits, scratch: Scratch) -> Assembled:
     choice, values, is_gap = draft.choice, draft.values, np.isnan(draft.values)
-    target, gaps = (
-        len(choice.indices) - 1,
-        np.count_nonzero(is_gap[is_gap.any(axis=1)], axis=0).tolist(),
-    )
+    target = len(choice.indices) - 1
+    gaps = np.count_nonzero(is_gap[is_gap.any(axis=1)], axis=0).tolist()
     notes = _useless_columns(draft, gaps, limits)
     is_gap[:, list(notes)] = False
     whole = np.flatnonzero(~is_gap.any(axis=1))
@@ -70,7 +68,8 @@ def assemble(draft: Draft, limits: Limits, scratch: Scratch) -> Assembled:
     check_dense(len(whole), len(sources), limits)
     file = draft.file
     if notes or len(whole) < len(values):
-        file, (positions, codes) = scratch(), map(np.array, zip(*sources, strict=True))
+        file = scratch()
+        positions, codes = map(np.array, zip(*sources, strict=True))
         for start in range(0, len(whole), step := block_rows(len(sources))):
             rows = values[whole[start : start + step]].take(positions, axis=1)
             file.write(np.where(np.isnan(codes), rows, rows == codes).data)
