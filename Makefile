@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+INSTALL ?= $(BIN)/pip install --no-compile
 # Modules are compiled when first imported, and not all at install, so Python must keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -31,5 +32,5 @@ $(BIN)/pip:
 
 # One marker file for each extra that has been installed.
 $(addprefix $(VENV)/.,all test lint bench): $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
+	$(INSTALL) --quiet --editable ".[$*]"
 	touch $@

@@ -1,3 +1,4 @@
+from optsweep_core.domain.errors import Invalid
 import csv
 import io
 import json
@@ -181,3 +182,10 @@ def test_matplotlib_loads_only_for_a_figure():
         "registry.warm_up(); assert 'matplotlib' in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(("limit", "things"), [("MOST_GROUPS", "groups"), ("MOST_ROWS", "rows")])
+def test_a_summary_past_its_bounds_is_refused(small_study, monkeypatch, limit, things):
+    monkeypatch.setattr(registry, limit, 3)
+    with pytest.raises(Invalid, match=f"{things}, and the limit is 3"):
+        summarize("outcomes", small_study, by=["optimizer"])

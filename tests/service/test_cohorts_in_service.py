@@ -61,3 +61,11 @@ def test_a_cohort_frozen_while_it_is_stored_blocks_nobody_for_long(stage):
     for slot in {*frozen, *marked}:
         with suppress(psutil.NoSuchProcess):
             slot.kill()
+
+
+def test_a_cohort_that_outlasts_its_slice_breaks_up_for_another_sweep(stage):
+    sweep = stage.play("many_steps", **RATES)
+    stage.actors(2)
+    assert stage.wait(stage.submit(SMALL | {"reuse": False}))["state"] == "done"
+    assert "run_ids" in stage.logged("run gave way", sweep_id=sweep)[0]
+    assert {(state, strikes) for state, _, strikes in stage.ending(sweep)} == {("done", 0)}

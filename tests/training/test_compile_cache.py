@@ -82,3 +82,14 @@ def test_processes_that_compile_two_precisions_at_once_keep_both(installed):
     ((value, _),), _ = map(printed, racers)
 
     assert printed(start(installed, "float32", "float64")) == [(value, 1), (value, 2)]
+
+
+def test_with_no_folder_for_a_cache_it_still_compiles(installed):
+    # Each place that numba would try is a file, since no permission stops root.
+    for place in ("cache", "optsweep_core/kernels/__pycache__"):
+        (installed / place).touch()
+    script = "import os; os.environ['XDG_CACHE_HOME'] = os.environ['HOME'] = 'cache'\n" + CALL
+
+    for _ in range(2):
+        ((value, cached),) = printed(start(installed, "float64", script=script))
+        assert (value > 0, cached) == (True, 0)
