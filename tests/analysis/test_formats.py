@@ -1,4 +1,3 @@
-from optsweep_core.domain.errors import Invalid
 import csv
 import io
 import json
@@ -16,6 +15,7 @@ from optsweep_core.analysis import registry
 from optsweep_core.analysis.figures.styles import optimizer_styles
 from optsweep_core.analysis.registry import render, summarize
 from optsweep_core.analysis.tables import csv_bytes
+from optsweep_core.domain.errors import Invalid
 from optsweep_core.domain.service.replies import Summary
 from optsweep_core.domain.specs.factors import FACTORS
 from optsweep_core.optimizers import OPTIMIZERS

@@ -98,7 +98,7 @@ def tex_float(caption: str, columns: str, rows: list[str], label: str | None = N
     """The lines of a table that shrinks to the page's width where it must."""
     return [
         r"\begin{table}",
-        r"\centering",
+        r"\centering" + (r"\setlength{\tabcolsep}{2.5pt}" if len(columns) > 8 else ""),
         rf"\caption{{{caption}}}" + (rf"\label{{{label}}}" if label else "") + r"\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{columns}}}",
@@ -110,9 +110,8 @@ def tex_float(caption: str, columns: str, rows: list[str], label: str | None = N
 
 
 def _heading(column: Column) -> str:
-    """In two lines, since most names are wider than their numbers."""
-    first, _, last = column.name.rpartition("_")
-    lines = r"\\".join(tex_text(line.replace("_", " ")) for line in (first, last) if line)
+    """With a line for each word, since most names are wider than their numbers."""
+    lines = r"\\".join(tex_text(word) for word in column.name.split("_") if word)
     return rf"\shortstack[{column.align[0]}]{{{lines}\strut}}"
 
 

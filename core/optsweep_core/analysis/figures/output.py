@@ -6,11 +6,13 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import matplotlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+lazy from matplotlib.font_manager import findfont, get_font
 
 from optsweep_core.analysis.figures.axes import adjust_axes
 from optsweep_core.analysis.figures.canvas import Canvas, Crowded, Palette
@@ -58,6 +60,7 @@ SAVING: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
 }
 MARGIN, TITLE_HEIGHT, NOTE_HEIGHT, LEGEND_ROW_HEIGHT = 0.08, 0.18, 0.125, 0.165
+NOTE_SIZE = 6.5
 # matplotlib's settings, fonts and caches are shared by all threads.
 LOCK = threading.Lock()
 
@@ -119,7 +122,7 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
     further_lines = sum(label.count("\n") for label in labels)
     title_lines = textwrap.wrap(shortened(title, 80), fit(80))
     alert_lines = textwrap.wrap(" ".join(alerts), fit(100))
-    note_lines = textwrap.wrap(" ".join(notes), fit(140))
+    note_lines = _wrapped(" ".join(notes), 72 * (width - 2 * MARGIN) / NOTE_SIZE)
 
     title_height = MARGIN + TITLE_HEIGHT * len(title_lines)
     heading = title_height + LEGEND_ROW_HEIGHT * len(alert_lines)
@@ -134,7 +137,7 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
 
     write(height - MARGIN, "\n".join(title_lines), size=9.5, weight="bold")
     write(height - title_height, "\n".join(alert_lines), color="#B03000", weight="bold")
-    write(below - MARGIN / 2, "\n".join(note_lines), size=6.5, color=FAINT, linespacing=1.3)
+    write(below - MARGIN / 2, "\n".join(note_lines), size=NOTE_SIZE, color=FAINT, linespacing=1.3)
     if labels:
         figure.legend(
             list(canvas.legend.values()),
@@ -152,6 +155,27 @@ def _frame(canvas: Canvas, title: str, alerts: list[str], notes: list[str]) -> N
             pad=0.7, w_pad=1.3, h_pad=1.2, rect=(0, below / height, 1, (below + panels) / height)
         )
         figure.set_layout_engine(None)
+
+
+def _wrapped(text: str, ems: float) -> list[str]:
+    """Lines of at most this width. A count of characters would let a line of digits overflow."""
+    lines: list[str] = []
+    for word in text.split():
+        if lines and sum(map(_ems, f"{lines[-1]} {word}")) <= ems:
+            lines[-1] += f" {word}"
+        else:
+            lines += textwrap.wrap(word, int(ems))
+    return lines
+
+
+@cache
+def _ems(character: str) -> float:
+    font = get_font(findfont("DejaVu Sans"))
+    font.set_size(100, 72)
+    # A glyph's advance is in 65,536ths of a pixel. Hinting may widen a line a little.
+    return (
+        1.03 * font.load_glyph(font.get_char_index(ord(character))).linearHoriAdvance / 2**16 / 100
+    )
 
 
 def _legend_rows(labels: list[str], characters: int) -> int:
