@@ -222,6 +222,9 @@ def test_the_api_reference_runs_its_examples_as_they_stand(page):
     preset = call("get", "/v1/presets/{name}")
     expect(preset.locator("input")).to_have_value("paper")
     expect(reply(preset)).to_contain_text('"divergence_threshold"')
+    deleting = call("delete", "/v1/sweeps/{sweep_id}")
+    expect(deleting.locator("input")).to_have_value("")
+    expect(deleting.locator(".responses-table")).to_contain_text("403")
     upload = call("post", "/v1/datasets")
     file = {"name": "a.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,2.1\n2,3.9\n3,6.2\n"}
     upload.locator("[type=file]").set_input_files(file)
