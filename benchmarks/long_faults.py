@@ -6,6 +6,7 @@ Four faults in five meet PostgreSQL and Celery, and the rest SQLite and local wo
 
 import random
 import shutil
+import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -126,6 +127,8 @@ def disturb(lab, faults, kinds, count, tally):
             getattr(faults, kind)(psutil.Process(slot["pid"]))
             tally[f"Faults: {kind}"] += 1
             count -= 1
+            if not count % 50:
+                print(f"{count} faults to go in this part: {dict(tally)}", file=sys.stderr)
     for name, sweep in list(going.items()):
         patiently(lambda sweep=sweep: lab.wait(sweep))
         check(name)

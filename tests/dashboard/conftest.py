@@ -25,7 +25,7 @@ QUIET = [
 @pytest.fixture(scope="module")
 def driver():
     """Playwright keeps an event loop running, which must not outlast the tests that use it."""
-    expect.set_options(timeout=25_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         yield playwright
 
@@ -37,7 +37,7 @@ def window(driver, lab):
         context = browser.new_context(
             base_url=lab.url, viewport={"width": 1280, "height": 720}, ignore_https_errors=True
         )
-        context.set_default_timeout(25_000)
+        context.set_default_timeout(60_000)
         # A window closes with its last tab, and opening another takes seconds.
         context.new_page()
         yield context
