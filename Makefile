@@ -5,7 +5,7 @@ INSTALL ?= $(BIN)/pip install --no-compile
 # Modules are compiled when first imported, and not all at install, so Python must keep them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run serve test lint bench
+.PHONY: run serve test test-all lint bench
 
 run: $(VENV)/.all
 	$(BIN)/optsweep run paper
@@ -15,6 +15,9 @@ serve: $(VENV)/.all
 
 # Three processes on two cores, since the tests of faults mostly wait.
 test: $(VENV)/.test
+	$(BIN)/pytest -n 3 --dist loadfile -m "not slow"
+
+test-all: $(VENV)/.test
 	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(VENV)/.test $(VENV)/.lint

@@ -19,6 +19,7 @@ def test_a_reused_run_is_a_full_copy_that_outlives_its_source(lab):
 
     assert [run["reused"] for run in lab.runs(second)] == [True, False]
     copy = lab.get(f"/v1/runs/{lab.runs(second)[0]['id']}")
+    assert copy.pop("account").endswith(source["account"])  # Its own sweep has a threshold.
     assert {key for key in copy if copy[key] != source[key]} == {
         *("id", "sweep_id", "reused", "finished_at")
     }

@@ -68,6 +68,7 @@ def test_two_hundred_waiting_clients_take_no_threads_or_connections(on_postgres)
     assert sum('"state":"cancelled"' in text for text in asyncio.run(crowd())) == 200
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(on_postgres, tmp_path):
     lab = on_postgres
     lab.run(SMALL | {"seed": [0, 1], "lr": [0.01, 10]})

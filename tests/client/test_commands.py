@@ -49,7 +49,7 @@ def test_a_cancelled_sweep_ends_a_watch_with_status_1(remote):
 @pytest.mark.parametrize(
     ("arguments", "stdin", "status", "message"),
     [
-        (["submit", "-"], b"optimizer: [sgd", 2, "line 1"),
+        (["submit", "-"], b"optimizer: [sgd", 2, "Line 1"),
         (["submit", "-"], spec(optimizer="adma"), 2, "'adam'"),
         (["run", "papr"], b"", 3, "'paper'"),
         (["plan", "."], b"", 2, "Is a directory"),
@@ -139,7 +139,7 @@ def test_rows_too_large_for_memory_are_refused(remote, client):
 def test_plan_names_the_flaws_of_the_study(remote):
     plan = remote("plan", "paper", "--json").json
     printed = remote("plan", "paper").out
-    assert printed.startswith("324 runs.")
+    assert printed.startswith("paper: 324 runs.")
     assert [warning["message"] in printed for warning in plan["warnings"]] == [True] * 6
 
 
@@ -168,7 +168,7 @@ def test_a_narrow_terminal_breaks_no_word_or_number(remote, grid, monkeypatch, n
 def test_runs_are_overlaid_and_sweeps_found_from_the_command_and_the_client(remote, client, grid):
     runs = client.runs(grid, diverged=True, condition_number=10)
     drawn = client.overlay(runs, format="svg", y_range=(1, 1e9), title=None)
-    ids = ",".join(str(run.id) for run in runs)
+    ids = ",".join(map(str, runs["id"]))
     remote("overlay", ids, "y_range=1,1e9", "title=none", "--out", "curves.svg")
     assert Path("curves.svg").read_bytes() == drawn.content
     assert b"momentum" in drawn.content

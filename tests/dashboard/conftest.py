@@ -23,17 +23,12 @@ QUIET = [
 
 
 @pytest.fixture(scope="module")
-def driver():
+def window(lab):
     """Playwright keeps an event loop running, which must not outlast the tests that use it."""
+    require(program := shutil.which("chromium"), "Chromium is not installed")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def window(driver, lab):
-    require(program := shutil.which("chromium"), "Chromium is not installed")
-    with closing(driver.chromium.launch(executable_path=program, args=QUIET)) as browser:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
         context = browser.new_context(
             base_url=lab.url, viewport={"width": 1280, "height": 720}, ignore_https_errors=True
         )

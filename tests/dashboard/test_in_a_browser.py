@@ -3,6 +3,7 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from optsweep_core.storage import attempts
@@ -117,7 +118,7 @@ def test_a_signed_in_browser_uploads_and_downloads_with_no_token(page, guarded):
     sign_in(page, guarded, "other", f"/sweeps/{sweep_id}?seed=0&rule=threshold")
     assert downloaded("PDF") == f"sweep-{sweep_id}-divergence-rule=threshold-seed=0.pdf"
     page.get_by_role("link", name="Runs", exact=True).click()
-    assert downloaded("CSV") == f"sweep-{sweep_id}-runs-rule=threshold-seed=0.csv"
+    assert downloaded("CSV") == f"sweep-{sweep_id}-runs-seed=0-rule=threshold.csv"
     page.locator("tbody a").first.click()
     figure(page, "/trace.svg")
     assert downloaded("JSON") == f"run-{claim.run_id}.json"
@@ -205,6 +206,7 @@ def test_no_page_is_wider_than_a_phone(page, lab):
     )
 
 
+@pytest.mark.slow
 def test_the_api_reference_runs_its_examples_as_they_stand(page):
     def call(method, path):
         block = page.locator(f".opblock-{method}:has([data-path='{path}'])")

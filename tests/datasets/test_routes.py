@@ -48,7 +48,7 @@ def test_two_classes_of_text_serve_logistic(lab):
     [run] = lab.runs(
         lab.run({"dataset": dataset["id"], "model": "logistic", "optimizer": "newton"})
     )
-    fit = LogisticRegression(C=np.inf, tol=1e-10).fit(x[:, None], y)
+    fit = LogisticRegression(alpha=0, tol=1e-10).fit(x[:, None], y)
     assert run["final_loss"] == pytest.approx(log_loss(y, fit.predict_proba(x[:, None])))
 
 

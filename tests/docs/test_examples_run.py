@@ -14,6 +14,7 @@ from tests.docs.pages import PAGES, ROOT, blocks_of
 from tests.support.lab import Lab, environment
 
 USUAL_URL = "http://127.0.0.1:8000"
+LONGEST = ("tutorial.md", "bundles.md")
 # One interpreter for the page. It takes the blocks as JSON, and reports what each one printed.
 READER = """
 import contextlib, io, json, pathlib, subprocess, sys
@@ -33,11 +34,14 @@ json.dump(printed, sys.stdout)
 """
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if any(block.mark == "run" for block in blocks_of(page))],
-    ids=lambda page: page.name,
-)
+RUNNABLE = [
+    pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.name in LONGEST))
+    for page in PAGES
+    if any(block.mark == "run" for block in blocks_of(page))
+]
+
+
+@pytest.mark.parametrize("page", RUNNABLE)
 def test_the_page_runs_and_prints_what_it_shows(page, tmp_path):
     blocks = list(blocks_of(page))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -42,12 +42,17 @@ def servers(backend):
     return backend
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    def is_moot(item):
-        ours = item.path.parent == Path(__file__).parent and "servers" in item.fixturenames
-        return ours and item.callspec.params["backend"] == "sqlite"
-
-    items[:] = [item for item in items if not is_moot(item)]
+    """A test's second backend is slow. The first is Celery on the shared stage, and else SQLite."""
+    ours = [item for item in items if item.path.parent == Path(__file__).parent]
+    for item in (item for item in ours if "backend" in item.fixturenames):
+        backend = item.callspec.params["backend"]
+        if "servers" in item.fixturenames:
+            if backend == "sqlite":
+                items.remove(item)
+        elif backend == ("sqlite" if "stage" in item.fixturenames else "celery"):
+            item.add_marker("slow")
 
 
 @pytest.fixture

@@ -128,6 +128,7 @@ def die(connection, cursor, statement, *_):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak of memory is read from /proc")
 @pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+@pytest.mark.slow
 def test_a_million_runs_migrate_in_bounded_memory(settings, old):
     """On PostgreSQL the same statements run in the server: see `benchmarks/migration.py`."""
     db, tables = old

@@ -101,6 +101,7 @@ def test_sparse_rows_have_it(bench):
     assert result.metrics["sharpness"] == pytest.approx(result.smoothness, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_users_transformer_has_it(run):
     model = {"name": "char_transformer", "width": 4, "layers": 1}
     trace = run(
