@@ -27,6 +27,10 @@ PAGES = {
     "/sweeps/{id}/runs?page={pages}": "/v1/sweeps/{id}/runs?limit=50&cursor={cursor}",
     "/sweeps/{id}/runs?sort=seconds": "/v1/sweeps/{id}/runs?limit=50&sort=seconds",
     "/sweeps/{id}/runs?lr=1": "/v1/sweeps/{id}/runs?limit=50&lr=1",
+    "/sweeps/{id}/runs?diverged=true": "/v1/sweeps/{id}/runs?limit=50&diverged=true",
+    "/sweeps/{id}/runs?behind=cost": "/v1/sweeps/{id}/runs?limit=50&behind=cost",
+    "/overlay.svg?run={first},{cursor}&title={new}": None,
+    "/?name=sweep&optimizer=adam": "/v1/sweeps?limit=25&name=sweep&optimizer=adam",
     "/sweeps/{id}/spec": "/v1/sweeps/{id}",
     "/runs/{cursor}": "/v1/runs/{cursor}",
     "/new?sweep={id}": None,
@@ -72,11 +76,11 @@ def main():
         large = places(lab, lab.submit(thousands(100) | {"hardware": "absent"}))
         copy_results(lab, usual, large)
         assert lab.get(f"/v1/sweeps/{large['id']}/summaries/cost", state="done")["rows"]
-        print(f"{'milliseconds for':36}{'1,000':>12}{'100,000':>12}{'first time':>12}{'API':>12}")
+        print(f"{'milliseconds for':46}{'1,000':>12}{'100,000':>12}{'first time':>12}{'API':>12}")
         for page, call in PAGES.items():
             few, first = milliseconds(lab, page, usual), milliseconds(lab, page, large, 1)
             many, own = (milliseconds(lab, path, large) for path in (page, call))
-            print(f"{page:36}{few}{many}{first}{own}", flush=True)
+            print(f"{page:46}{few}{many}{first}{own}", flush=True)
 
 
 if __name__ == "__main__":
