@@ -37,7 +37,10 @@ def refusal(folder, *words):
 def test_on_a_full_disk_a_delete_frees_space_and_the_work_goes_on(disk, tmp_path):
     with Lab(tmp_path, 1, data_dir=disk) as lab:
         old = lab.run(TRACES | {"seed": [1, 2, 3]})
-        size = (disk / "optsweep.db").stat().st_size
+        # The file itself lacks the pages that are still in its log.
+        ((size,),) = lab.sql(
+            "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        )
         plan = lab.http.post("/v1/sweeps/plan", json=TRACES | {"seed": [1, 2, 3]}).json()
         assert plan["disk_bytes"] == pytest.approx(size, rel=0.2)
         plan = lab.http.post("/v1/sweeps/plan", json=TRACES | {"seed": {"min": 1, "max": 900}})
