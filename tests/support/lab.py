@@ -96,7 +96,7 @@ class Lab:
     def sql(self, statement):
         """The rows that a statement gives on this lab's database."""
         url = self.env.get("OPTSWEEP_DATABASE_URL")
-        settings = Settings(data_dir=self.folder, database_url=url)
+        settings = Settings(data_dir=self.env["OPTSWEEP_DATA_DIR"], database_url=url)
         with closing(Database(settings)) as db, db.connect() as connection:
             return [tuple(row) for row in connection.exec_driver_sql(statement)]
 
