@@ -3,7 +3,7 @@ from tempfile import TemporaryFile
 
 import pytest
 
-from optsweep_core.datasets.readers import text
+from optsweep_core.datasets.readers import fields, text
 from optsweep_core.datasets.tables import read_table
 from optsweep_core.domain.errors import UserError
 from optsweep_core.domain.limits import Limits
@@ -50,7 +50,10 @@ def refusal(read):
     return refusal
 
 
-@pytest.fixture(params=[text.PIECE, 40], ids=["whole", "in pieces"])
+@pytest.fixture(params=["whole", "in pieces", "in wide pieces"])
 def any_piece_size(request, monkeypatch):
-    """Makes a small file go the way of a large one, too."""
-    monkeypatch.setattr(text, "PIECE", request.param)
+    """Makes a small file go the way of a long one and of a wide one, too."""
+    if request.param != "whole":
+        monkeypatch.setattr(text, "PIECE", 40)
+    if request.param == "in wide pieces":
+        monkeypatch.setattr(fields, "WIDE", 0)

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from optsweep_core.datasets.readers import text
+from optsweep_core.datasets.readers.fields import WIDE, columns_of
 from optsweep_core.datasets.readers.layout import Layout, find_layout, split_rows
 from optsweep_core.datasets.readers.sheets import Block, Sheet, check_width
 from optsweep_core.domain.errors import Invalid, shown
@@ -18,8 +19,8 @@ from optsweep_core.domain.limits import Limits
 from optsweep_core.domain.service.datasets import UploadOptions
 
 TOTAL = re.compile(r"(?i)\W*(grand total|totals?|sum|summe|gesamt|mean|average)[ :]*")
-# polars has a cost for each column of each piece, so a wide table gets larger pieces.
-COLUMNS_A_PIECE, LARGEST_IN_PIECES = 1000, 16
+# Each column of each piece has a cost, so a wide table gets larger pieces.
+LARGEST_IN_PIECES = 3
 SPARE_FIELDS = 100
 
 
@@ -30,7 +31,7 @@ def open_delimited(source: text.Text, options: UploadOptions, limits: Limits) ->
 
 def sheet_of(source: text.Text, layout: Layout, limits: Limits) -> Sheet:
     def blocks(columns: list[int]) -> Iterator[Block]:
-        later_size = text.PIECE * min(1 + len(layout.names) // COLUMNS_A_PIECE, LARGEST_IN_PIECES)
+        later_size = text.PIECE * min(1 + len(layout.names) // WIDE, LARGEST_IN_PIECES)
         with closing(source.lines()) as lines:
             list(islice(lines, layout.lines_before))
             before, piece = lines.count, _plain_piece(lines, text.PIECE, layout)
@@ -41,8 +42,7 @@ def sheet_of(source: text.Text, layout: Layout, limits: Limits) -> Sheet:
                     piece, layout, sheet.numeric, before, is_last=not following
                 )
                 chosen = [block.columns[column] for column in columns] if len(block.lines) else []
-                cells = [one if one.dtype == pl.String else one.to_numpy() for one in chosen]
-                yield Block(before + 1 + block.lines, cells, block.passed_over)
+                yield Block(before + 1 + block.lines, chosen, block.passed_over)
                 before, piece = after, following
 
     check_width(len(layout.names), limits)
@@ -77,9 +77,10 @@ def _plain_piece(lines: text.Lines, size: int, layout: Layout) -> str:
 def _full_rows(piece: str, layout: Layout, numeric: set[int]) -> Block | None:
     """Most pieces of a large file have a full row on each line, and need no closer look."""
     with suppress(pl.exceptions.PolarsError):
-        cells = _parsed(piece, layout.dialect.separator, len(layout.names), numeric)
-        if not cells[-1].has_nulls() and not (layout.comment and layout.comment in piece):
-            return Block(np.arange(len(cells[-1])), cells)
+        cells = columns_of(piece, layout.dialect.separator, len(layout.names), numeric)
+        ends = pl.Series(cells[-1], nan_to_null=True)
+        if not ends.has_nulls() and not (layout.comment and layout.comment in piece):
+            return Block(np.arange(len(ends)), cells)
     return None
 
 
@@ -109,9 +110,9 @@ def _any_rows(
     # Empty fields at the end of a row are often left off, or added.
     count = min(max(fields[rows].max(), width), 2 * width + SPARE_FIELDS)
     try:
-        cells = _parsed(piece, separator, count, numeric, is_ragged=True)
+        cells = columns_of(piece, separator, count, numeric, is_ragged=True)
     except pl.exceptions.ComputeError:
-        cells = _parsed(piece, separator, count, set(), is_ragged=True)
+        cells = columns_of(piece, separator, count, set(), is_ragged=True)
     spare = (np.flatnonzero(one.str.strip_chars().fill_null("") != "")[:1] for one in cells[width:])
     for row in rows[sorted(chain(*spare))[:1]]:
         raise Invalid(
@@ -120,23 +121,6 @@ def _any_rows(
             fix="Quote any value that holds the separator, and give each column a name",
         )
     return Block(rows, cells, passed_over)
-
-
-def _parsed(
-    piece: str, separator: str, count: int, numeric: set[int], *, is_ragged: bool = False
-) -> list[pl.Series]:
-    return pl.read_csv(
-        # polars would unpack a piece that happened to begin like a compressed file.
-        f"-\n{piece}".encode(),
-        skip_lines=1,
-        has_header=False,
-        separator=separator,
-        schema={str(n): pl.Float64 if n in numeric else pl.String for n in range(count)},
-        null_values="NA",
-        truncate_ragged_lines=is_ragged,
-        missing_columns="insert",
-        extra_columns="ignore" if is_ragged else "raise",
-    ).get_columns()
 
 
 def _ends_in_total(rows: pl.Series, separator: str) -> bool:
