@@ -53,6 +53,7 @@ FORMS = {
     "sparse npz": (written(sparse.save_npz, sparse.coo_array(TABLE)), "column_3"),
     "R's table": (b'"a" "b" "y"\n"1" 1 2 3\n"2" 4 5 7\n"3" 2 0 1\n"4" 3 3 3.5\n', "y"),
     "R's row.names": (b"row.names,a,b,y\n1,1,2,3\n2,4,5,7\n3,2,0,1\n4,3,3,3.5\n", "y"),
+    "UTF-16": (CSV.decode().encode("utf-16"), "y"),
     "single quotes": (b"'a','b','y'\n1,2,'3'\n4,5,'7'\n2,0,'1'\n3,3,'3.5'\n", "y"),
     "spaces, then a tab": (
         b'1.0   2  3\t"a b"\n4.0   5  7\t"c d"\n2.0   0  1\t"e"\n3.0   3  3.5\t"f g"\n',
@@ -148,6 +149,13 @@ def test_limits_hold_on_what_a_file_unpacks_to(refusal, make):
 def test_a_column_that_was_not_read_has_no_count_of_gaps(read):
     report = read("a,b,y\n,1,2\n3,4,5\n", exclude=["a"]).report
     assert [column.gaps for column in report.columns] == [None, 0, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("padding", range(4))
+def test_a_long_file_keeps_its_letters_wherever_its_sample_ends(read, encoding, padding):
+    content = " " * padding + "city,y\r" + f"{'東😀' * 9},1\r{'é' * 21},2\r" * 3000
+    assert read(content.encode(encoding)).features == ["city=" + "東😀" * 9]
 
 
 def mangled(content, chance):

@@ -18,9 +18,10 @@ UNPRINTED = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 def head_of(file: IO[bytes]) -> bytes:
     file.seek(0)
-    head = file.read(HEAD) + file.readline(HEAD)
+    head = file.read(HEAD)
     file.seek(0)
-    return head
+    # Half of a letter would not pass for UTF-8.
+    return head if len(head) < HEAD else head.rstrip(bytes(range(128, 256)))
 
 
 class Text:
@@ -29,6 +30,8 @@ class Text:
         try:
             self.encoding = encoding or ftfy.guess_bytes(head_of(file))[1]
             codecs.lookup(self.encoding)
+        except UnicodeDecodeError:  # ftfy has seen UTF-16's mark, and then a broken letter.
+            self.encoding = "utf-16"
         except LookupError:
             cause = f"{shown(encoding)} is not known"
             raise Invalid(cause, field="encoding", fix="Use a name such as windows-1252") from None
