@@ -78,7 +78,10 @@ def freeze_while_finishing(gate, _):
 
 
 def freeze_once(gate, module, name):
-    Path(gate.name).unlink(missing_ok=True)
+    try:
+        Path(gate.name).unlink()
+    except FileNotFoundError:  # Another slot has begun the script too, and only one is to freeze.
+        return
     original = getattr(module, name)
 
     def frozen(*arguments, **options):
