@@ -1,5 +1,6 @@
 """From a number to its runs, and what a page does when the reader or the network is unruly."""
 
+import os
 import re
 
 from playwright.sync_api import expect
@@ -138,6 +139,7 @@ def test_on_a_phone_errors_are_in_view_and_a_mended_file_is_asked_for_again(page
     expect(page.get_by_role("alert")).to_be_in_viewport()
 
     (file := tmp_path / "a.csv").write_text("x,y\n1,2\n2,4\n3,7\n")
+    os.utime(file, (1e9, 1e9))  # Chromium notices a change only by the second of its date.
     page.goto("/datasets")
     page.get_by_label("File", exact=True).set_input_files(file)
     page.get_by_label("Target").select_option("y")
