@@ -25,7 +25,7 @@ def sign_in(page, guarded, name, path):
     page.goto(guarded.url + path)
     page.get_by_label("Token").fill(guarded.secrets[name])
     page.keyboard.press("Enter")
-    expect(page).to_have_url(guarded.url + path)
+    page.wait_for_url(guarded.url + path)
 
 
 def delete(page, thing):

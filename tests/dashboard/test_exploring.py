@@ -78,6 +78,18 @@ def test_a_draft_outlasts_a_lost_sign_in_and_its_plan_misses_a_gpu(page, guarded
     expect(page.locator("#plan")).to_contain_text("cuda")
 
 
+def test_what_is_typed_before_the_script_arrives_is_a_draft_too(page):
+    held = []
+    page.route("**/editor.js", lambda route: held.append(route), times=1)
+    with page.expect_request("**/editor.js"):
+        page.goto("/new", wait_until="commit")
+    page.get_by_label("Spec").fill(SPEC)
+    held.pop().continue_()
+    expect(page.get_by_role("button", name="Start 8 runs")).to_be_visible()
+    page.reload()
+    expect(page.get_by_label("Spec")).to_have_value(SPEC)
+
+
 def test_a_page_catches_up_after_a_lost_connection(page, errors, finished):
     page.goto(finished)
     figure(page, "divergence.svg")

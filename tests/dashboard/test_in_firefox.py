@@ -36,6 +36,8 @@ def test_an_upload_is_swept_regrouped_overlaid_and_deleted(firefox, lab, tmp_pat
 
         def look():
             with suppress(MarionetteException):  # The page may be changing.
+                if firefox.execute_script("return document.readyState") != "complete":
+                    return None
                 found = firefox.find_elements("css selector", selector)
                 return [one for one in found if one.is_displayed() and text in one.text]
 

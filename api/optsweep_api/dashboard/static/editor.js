@@ -40,10 +40,14 @@ function edit(form) {
     }, delay));
   }
 
-  spec.addEventListener("input", () => {
-    replan(350);
+  function keepDraft() {
     for (const key of [own, LATEST]) localStorage.setItem(key, spec.value);
     find("#draft").hidden = false;
+  }
+
+  spec.addEventListener("input", () => {
+    replan(350);
+    keepDraft();
   });
   spec.addEventListener("scroll", () => (lines.scrollTop = spec.scrollTop));
   form.addEventListener("submit", () => sessionStorage.setItem(STARTED, spec.value));
@@ -52,6 +56,7 @@ function edit(form) {
     location.assign(location.href);
   });
 
+  if (spec.value !== spec.defaultValue) keepDraft(); // It was typed before this script arrived.
   const draft = localStorage.getItem(own);
   if (draft !== null && !("posted" in form.dataset)) [spec.value, find("#draft").hidden] = [draft, false];
   if (spec.value !== spec.defaultValue) replan(0);

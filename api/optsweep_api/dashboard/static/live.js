@@ -4,6 +4,7 @@ import { find, pending, update } from "./parts.js";
 
 const dueAt = new Map();
 let isBehind = false;
+let quietUntil = 0;
 
 async function catchUp() {
   [isBehind, find("main").ariaBusy] = [true, "true"];
@@ -46,7 +47,7 @@ async function refresh({ id, dataset: { live, seconds, ended } }) {
 }
 
 setInterval(() => {
-  if (document.hidden || pending.has("main")) return;
+  if (document.hidden || pending.has("main") || performance.now() < quietUntil) return;
   if (isBehind) return catchUp();
   for (const part of document.querySelectorAll("[data-live]")) {
     if (!dueAt.has(part.id)) dueAt.set(part.id, performance.now() + 1000 * part.dataset.seconds - 500);
@@ -68,6 +69,12 @@ document.addEventListener("submit", (event) => {
   if (!event.target.matches("[data-in-place]")) return;
   event.preventDefault();
   apply(event.target, [...event.target.querySelectorAll("input:not([type=hidden], [type=checkbox])")].map(({ name }) => name));
+});
+// A poll that found the sweep deleted would reload this page, in place of going where the form leads.
+addEventListener("submit", (event) => {
+  if (event.defaultPrevented) return;
+  quietUntil = performance.now() + 15_000;
+  for (const request of pending.values()) request.abort();
 });
 addEventListener("popstate", () => location.search.slice(1) !== find("main").dataset.query && catchUp());
 // A figure that failed to load while the server was away does not try again by itself.
