@@ -17,8 +17,7 @@ def create_app(services: Services) -> FastAPI:
         title="optsweep",
         summary="Post a sweep of optimizers; read its runs, summaries and figures.",
         version=service.VERSION,
-        docs_url=None,
-        redoc_url=None,
+        docs=None,
     )
     app.state.services = services
     app.state.registry = create_registry(services.db)
